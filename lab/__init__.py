@@ -1,0 +1,1 @@
+"""Disposable systemd hosts on one machine, for the demo, the scenarios and the benchmark."""

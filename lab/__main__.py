@@ -1,0 +1,84 @@
+"""`python -m lab`: start, stop and injure lab hosts."""
+
+import argparse
+import os
+import shutil
+import sys
+
+from lab import fleet
+from lab.image import FLAVOURS
+from lab.system import LabError, say
+
+_ON_HOSTS = {
+    "power-off": "cut the power",
+    "power-on": "boot again from the same disk",
+    "unplug": "pull the network cables",
+    "plug": "put the network cables back",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    up = commands.add_parser("up", help="boot bare hosts")
+    up.add_argument(
+        "hosts",
+        nargs="*",
+        default=["head", "worker1", "worker2", "worker3"],
+        metavar="NAME[:FLAVOUR]",
+        help=f"flavours: {', '.join(FLAVOURS)}",
+    )
+    up.add_argument("--owner", type=int, metavar="PID", help="go down when this process ends")
+    commands.add_parser("down", help="remove every host")
+    commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
+    for name, summary in _ON_HOSTS.items():
+        commands.add_parser(name, help=summary).add_argument("hosts", nargs="+", metavar="NAME")
+    return parser
+
+
+def _become_root() -> None:
+    if sys.platform != "linux":
+        raise LabError("the lab needs Linux: its hosts are systemd containers")
+    if os.geteuid() == 0:
+        return
+    if not shutil.which("sudo"):
+        raise LabError("the lab needs root, and this machine has no sudo")
+    say("using sudo: lab hosts need root for their packages, namespaces and mounts")
+    os.execvp("sudo", ["sudo", sys.executable, "-B", "-m", "lab", *sys.argv[1:]])
+
+
+def _on_hosts(command: str, names: list[str]) -> None:
+    known = fleet.hosts()
+    if unknown := set(names) - set(known):
+        raise LabError(f"no such host: {', '.join(sorted(unknown))}")
+    for host in map(known.__getitem__, names):
+        if command == "power-off":
+            host.power_off()
+        elif command == "power-on":
+            host.boot()
+        else:
+            host.set_cable(plugged=command == "plug")
+    if command == "power-on":
+        for name in names:
+            fleet.wait_for_ssh(known[name])
+
+
+def main() -> None:
+    args = _parser().parse_args()
+    _become_root()
+    os.umask(0o022)
+    if args.command == "up":
+        parts = (host.partition(":") for host in args.hosts)
+        fleet.up({name: flavour or "bookworm" for name, _, flavour in parts}, args.owner)
+    elif args.command == "down":
+        fleet.down()
+    elif args.command == "watch":
+        fleet.watch(args.owner)
+    else:
+        _on_hosts(args.command, args.hosts)
+
+
+try:
+    main()
+except LabError as error:
+    sys.exit(f"lab: {error}")

@@ -1,0 +1,134 @@
+"""The lab as a whole: its switch, its hosts, and the SSH configuration that reaches them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from lab.host import NETWORKS, PREFIX, SWITCH, Host, kill, spawn
+from lab.image import image
+from lab.system import (
+    DATA,
+    RUN,
+    SSH_CONFIG,
+    LabError,
+    cgroup_roots,
+    give_to_caller,
+    prepare,
+    run,
+    say,
+)
+
+_HOSTS = RUN / "hosts.json"
+_KEY = RUN / "key"
+
+
+def hosts() -> dict[str, Host]:
+    if not _HOSTS.exists():
+        raise LabError("the lab is down; start it with `make lab-up`")
+    return {host["name"]: Host(**host) for host in json.loads(_HOSTS.read_text())}
+
+
+def up(flavours: dict[str, str], owner: int | None) -> None:
+    """Boot one bare host per name. With an owner, the lab ends when that process does."""
+    if RUN.exists():
+        raise LabError("a lab is already up; take it down first with `make lab-down`")
+    prepare()
+    fleet = [
+        Host(name, number, str(image(flavour)))
+        for number, (name, flavour) in enumerate(flavours.items(), start=10)
+    ]
+    down()  # a reboot empties /run but leaves the hosts' disks
+    RUN.mkdir()
+    try:
+        if owner:
+            spawn("watchdog", sys.executable, "-m", "lab", "watch", str(owner))
+        _HOSTS.write_text(json.dumps([asdict(host) for host in fleet]))
+        _create_switch()
+        _create_ssh_access(fleet)
+        for host in fleet:
+            host.create(_files(host, fleet))
+            host.boot()
+        for host in fleet:
+            wait_for_ssh(host)
+    except BaseException:
+        down()
+        raise
+    say(f"up: {', '.join(flavours)}")
+
+
+def down() -> None:
+    kill()
+    for namespace in Path("/run/netns").glob(f"{PREFIX}*"):
+        run("ip", "netns", "delete", namespace.name)
+    for folder in (DATA / "hosts", RUN):
+        if folder.exists():
+            shutil.rmtree(folder)
+
+
+def watch(owner: int) -> None:
+    """Take the lab down once its owner has ended, however it ended."""
+    while Path(f"/proc/{owner}").exists():
+        time.sleep(0.5)
+    for root in cgroup_roots():  # step out of the cgroups that `down` empties
+        (root / "cgroup.procs").write_text(str(os.getpid()))
+    down()
+
+
+def wait_for_ssh(host: Host) -> None:
+    deadline = time.monotonic() + 90
+    ssh = ["ssh", "-F", str(SSH_CONFIG), "-oControlPath=none", host.name]
+    # Until the boot has ended, logins are refused.
+    while subprocess.run([*ssh, "test ! -e /run/nologin"], capture_output=True).returncode:
+        if time.monotonic() > deadline:
+            log = (RUN / f"{host.name}.log").read_text()[-2000:]
+            raise LabError(f"{host.name} did not boot:\n{log}")
+        time.sleep(0.2)
+
+
+def _create_switch() -> None:
+    run("ip", "netns", "add", SWITCH)
+    commands = []
+    for index, network in enumerate(NETWORKS):
+        commands += [
+            f"link add br{index} address 02:00:00:00:00:0{index} type bridge",
+            f"address add {network}.1/24 dev br{index}",
+            f"link set br{index} up",
+        ]
+    run("ip", "-netns", SWITCH, "-batch", "-", stdin="\n".join(commands))
+
+
+def _create_ssh_access(fleet: list[Host]) -> None:
+    """Relay a Unix socket to each host's sshd, so that no lab address is routed from here."""
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", _KEY)
+    give_to_caller(_KEY)
+    known = []
+    for host in fleet:
+        socket = RUN / f"{host.name}.sock"
+        listen = f"UNIX-LISTEN:{socket},fork,mode=600,user={_KEY.stat().st_uid}"
+        connect = f"TCP:{host.addresses[0]}:22,connect-timeout=5,nodelay"
+        spawn("relays", "ip", "netns", "exec", SWITCH, "socat", "-b131072", listen, connect)
+        (RUN / f"{host.addresses[0]}.sock").symlink_to(socket)
+        key = Path(host.image, "etc/ssh/ssh_host_ed25519_key.pub").read_text()
+        known.append(f"{host.name},{host.addresses[0]} {key}")
+    (RUN / "known_hosts").write_text("".join(known))
+    SSH_CONFIG.write_text(
+        f"User ops\nIdentityFile {_KEY}\nIdentitiesOnly yes\n"
+        f"UserKnownHostsFile {RUN}/known_hosts\nUpdateHostKeys no\n"
+        f"ProxyCommand socat -b131072 - UNIX-CONNECT:{RUN}/%h.sock\n"
+    )
+
+
+def _files(host: Host, fleet: list[Host]) -> dict[str, str]:
+    # As on any Debian host, its own name resolves to 127.0.1.1.
+    names = ["127.0.0.1 localhost", f"127.0.1.1 {host.name}"]
+    names += [f"{other.addresses[0]} {other.name}" for other in fleet if other != host]
+    return {
+        "/etc/hostname": f"{host.name}\n",
+        "/etc/hosts": "\n".join(names) + "\n",
+        "/etc/ssh/lab_key.pub": _KEY.with_suffix(".pub").read_text(),
+    }
