@@ -1,0 +1,159 @@
+"""Read a `ray up` file, and refuse one that does not describe real machines."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+
+Config = dict[str, Any]
+"""The file's content. Every scalar is a string or None."""
+
+COMMAND_KEYS = (
+    "initialization_commands",
+    "setup_commands",
+    "head_setup_commands",
+    "worker_setup_commands",
+    "head_start_ray_commands",
+    "worker_start_ray_commands",
+)
+
+_PLACEHOLDER = re.compile(
+    r"(?i:your[_-].*)|[A-Z\d_]+_(HOSTNAME|IP|USERNAME)(_\d+)?|\.\.\.|<.*>|/path/to/.*|x+(\.x+){3}"
+)
+_HOST_NAME = re.compile(r"\w([\w.-]*\w)?\.?", re.ASCII)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps `1.10`, `010` and `on` as they were typed, and lets no key hide another."""
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return self.construct_scalar(node)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        counts = Counter(key.value for key in keys)
+        for key in reversed(keys):
+            if counts[key.value] > 1:
+                problem = f"{key.value} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+for _type in ("bool", "int", "float", "timestamp", "value"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_type}", _TextLoader.construct_text)
+
+
+def read_source(path: Path) -> Config:
+    config = _load(path)
+    refuse_errors(_problems(config))
+    return config
+
+
+def is_ip(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _load(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            config = yaml.load(file, _TextLoader)
+    except OSError as error:
+        raise _unreadable(f"cannot read {path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        reason = " ".join(str(error).split())
+        raise _unreadable(f"{path} is not valid YAML: {reason}", "correct it there") from error
+    if not isinstance(config, dict) or not isinstance(config.get("provider"), dict):
+        raise _unreadable(f"{path} is not a `ray up` file: it has no provider section")
+    return config
+
+
+def _problems(config: Config) -> Iterator[Finding]:
+    provider = config["provider"]
+    if (kind := provider.get("type")) != "local":
+        yield _invalid(
+            f"provider.type is {kind or 'missing'}, and only `local` names the machines",
+            "write `type: local` if the file has head_ip and worker_ips; rayfleet creates no cloud "
+            "machines, so otherwise run init without --from and list hosts that exist",
+        )
+        return
+    yield from _address_problems(provider)
+    yield from _login_problems(config.get("auth") or {})
+    for key in COMMAND_KEYS:
+        commands = config.get(key) or []
+        if not isinstance(commands, list):
+            yield _invalid(f"{key} is not a list", "start each command with `- `")
+        elif any(not isinstance(command, str | None) for command in commands):
+            yield _invalid(
+                f"{key} holds an item that YAML does not read as text",
+                "a command that contains `: ` must be quoted, or follow `- >-` on its own line",
+            )
+
+
+def _address_problems(provider: Config) -> Iterator[Finding]:
+    if provider.get("head_ip"):
+        yield from _check_address("head_ip", provider["head_ip"])
+    else:
+        yield _invalid(
+            "provider.head_ip is missing",
+            "give head_ip and worker_ips; a coordinator_address is not asked for its hosts",
+        )
+    if external_head := provider.get("external_head_ip"):
+        yield from _check_address("external_head_ip", external_head)
+
+    lists = {key: provider.get(key) or [] for key in ("worker_ips", "external_worker_ips")}
+    for key, addresses in lists.items():
+        if not isinstance(addresses, list):
+            yield _invalid(f"provider.{key} is not a list", f"write {key}: [FIRST, SECOND]")
+            return
+        for address in addresses:
+            yield from _check_address(key, address)
+    internal, external = lists.values()
+    if external and len(external) != len(internal):
+        yield _invalid(
+            "provider.external_worker_ips and provider.worker_ips differ in length",
+            "give each worker one external address, in the same order",
+        )
+
+
+def _check_address(key: str, value: object) -> Iterator[Finding]:
+    if isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
+        yield _placeholder(f"provider.{key}", value)
+    elif not (isinstance(value, str) and (is_ip(value) or _HOST_NAME.fullmatch(value))):
+        yield _invalid(
+            f"provider.{key} holds {value or ''!r}, which is not a host name or an IP address",
+            "give the address alone, with no user and no port, and put commas between addresses",
+        )
+
+
+def _login_problems(auth: object) -> Iterator[Finding]:
+    if not isinstance(auth, dict):
+        yield _invalid("auth is not a map", "write auth: {ssh_user: NAME}")
+        return
+    for key in ("ssh_user", "ssh_private_key", "ssh_proxy_command"):
+        value = auth.get(key) or ""
+        if not isinstance(value, str):
+            yield _invalid(f"auth.{key} is not text", "give one value, in quotes")
+        elif _PLACEHOLDER.fullmatch(value):
+            yield _placeholder(f"auth.{key}", value)
+
+
+def _placeholder(key: str, value: str) -> Finding:
+    return _invalid(f"{key} still holds the placeholder {value}", "put the real value there")
+
+
+def _invalid(message: str, hint: str) -> Finding:
+    return Finding(Code.VALUE_INVALID, None, message, hint)
+
+
+def _unreadable(message: str, hint: str = "give --from the file that `ray up` reads") -> Exception:
+    return RefusalError(Finding(Code.INVENTORY_UNREADABLE, None, message, hint))

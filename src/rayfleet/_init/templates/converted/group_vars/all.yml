@@ -1,0 +1,2 @@
+---
+# For every host.

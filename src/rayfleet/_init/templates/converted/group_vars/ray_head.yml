@@ -1,0 +1,2 @@
+---
+# For the head alone.
