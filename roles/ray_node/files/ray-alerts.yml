@@ -1,0 +1,76 @@
+---
+# Prometheus alert rules on the metrics of `ray-verify --format prometheus`.
+# The times assume that it runs at least every five minutes.
+groups:
+  - name: rayfleet
+    rules:
+      - alert: RayfleetDrift
+        expr: rayfleet_status == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Ray cluster {{ $labels.cluster }} does not match its inventory
+          description: Run ray-verify to see what differs, why, and what to do.
+
+      - alert: RayfleetCouldNotCheck
+        expr: rayfleet_status >= 2
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Ray cluster {{ $labels.cluster }} could not be checked
+          description: The head is down, unreachable or refuses the token, or the inventory is invalid. Run ray-verify for the reason.
+
+      - alert: RayfleetCheckStale
+        expr: time() - rayfleet_check_timestamp_seconds > 20 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: Ray cluster {{ $labels.cluster }} was last checked {{ $value | humanizeDuration }} ago
+          description: Its other alerts rest on old data. Look at the cron job or timer that runs ray-verify.
+
+      - alert: RayfleetCheckAbsent
+        expr: absent(rayfleet_status)
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus has no metrics from ray-verify
+          description: See that ray-verify writes a .prom file to the textfile collector's folder, and that the collector is scraped.
+
+      - alert: RayfleetNodeDown
+        expr: rayfleet_host_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Host {{ $labels.host }} has no live node in Ray cluster {{ $labels.cluster }}
+          description: Run ray-verify, which looks for the cause on the host.
+
+      # The rules below drop a finding's own severity, which changes with --strict and with time.
+      - alert: RayfleetAppDown
+        expr: sum without (severity) (rayfleet_findings{code="app-down"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: An app of Ray cluster {{ $labels.cluster }} is down
+          description: Run ray-verify to see which of ray_apps it is.
+
+      - alert: RayfleetCertificateExpiring
+        expr: sum without (severity) (rayfleet_findings{code="certificate-expiring"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A certificate of Ray cluster {{ $labels.cluster }} expires soon{{ with $labels.host }}, on {{ . }}{{ end }}
+          description: Run the site playbook, which renews it.
+
+      - alert: RayfleetWorkImpossible
+        expr: sum without (severity) (rayfleet_findings{code="work-impossible"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Ray cluster {{ $labels.cluster }} has waiting work that no node can run
+          description: Run ray-verify to see what the work asks for and what the hosts offer.

@@ -1,0 +1,66 @@
+"""The report as metrics for node_exporter's textfile collector."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import TextIO
+
+from rayfleet._render.text import encoding_of, visible
+from rayfleet._report import Report
+
+_HELP = {
+    "status": "Outcome of the check: 0 all is well, 1 drift, 2 bad input, 3 could not check.",
+    "check_timestamp_seconds": "When the check ran, in seconds since the epoch.",
+    "host_up": "Whether the host has a live node. Absent if the cluster did not answer.",
+    "resource_declared": "Quantity of a resource in the inventory. Sizes are in bytes.",
+    "resource_live": "Quantity of a resource that Ray reports. Sizes are in bytes.",
+    "resource_in_use": "Quantity of a resource that work holds. Sizes are in bytes.",
+    "findings": "Number of findings. The host is empty for those about the whole cluster.",
+}
+
+
+def render(report: Report, stream: TextIO | None = None) -> str:
+    # The format is UTF-8, and ASCII is the part of it that any other stream gets right.
+    encoding = "utf-8" if encoding_of(stream) == "utf-8" else "ascii"
+
+    @cache
+    def quote(value: str) -> str:
+        lines = (visible(line, encoding).replace("\\", r"\\") for line in value.split("\n"))
+        return '"' + r"\n".join(lines).replace('"', r"\"") + '"'
+
+    # Keyed by the labels as written, because one repeated series voids the whole file.
+    families: dict[str, dict[str, float]] = {name: {} for name in _HELP}
+    for name, labels, value in _samples(report):
+        pairs = {"cluster": report.cluster or "", **labels}.items()
+        families[name][",".join(f"{key}={quote(text)}" for key, text in pairs)] = value
+
+    lines = []
+    for name, series in families.items():
+        if series:
+            lines += [f"# HELP rayfleet_{name} {_HELP[name]}", f"# TYPE rayfleet_{name} gauge"]
+            lines += [f"rayfleet_{name}{{{key}}} {_number(value)}" for key, value in series.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _samples(report: Report) -> Iterator[tuple[str, dict[str, str], float]]:
+    yield "status", {}, report.status.value
+    yield "check_timestamp_seconds", {}, report.checked_at or time.time()
+    for name, host in report.hosts.items():
+        if report.live_totals is not None:
+            yield "host_up", {"host": name, "role": host.role}, int(host.live is not None)
+        for resource, quantity in host.declared.resources.items():
+            if quantity is not None:
+                yield "resource_declared", {"host": name, "resource": resource}, quantity
+        if host.live:
+            for resource, live in host.live.resources.items():
+                labels = {"host": name, "resource": resource}
+                yield "resource_live", labels, live
+                yield "resource_in_use", labels, host.live.in_use.get(resource, 0)
+    counts = Counter((f.code.value, f.host or "", f.severity) for f in report.findings)
+    for (code, name, severity), count in counts.items():
+        yield "findings", {"code": code, "host": name, "severity": severity}, count
+
+
+def _number(value: float) -> str:
+    return repr(value).removesuffix(".0")
