@@ -7,7 +7,7 @@ import sys
 
 from lab import fleet
 from lab.image import FLAVOURS
-from lab.system import LabError, say
+from lab.system import LabError, prepare, say
 
 _ON_HOSTS = {
     "power-off": "cut the power",
@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
         help=f"flavours: {', '.join(FLAVOURS)}",
     )
     up.add_argument("--owner", type=int, metavar="PID", help="go down when this process ends")
+    commands.add_parser("prepare", help="install the programs that the lab needs")
     commands.add_parser("down", help="remove every host")
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
     for name, summary in _ON_HOSTS.items():
@@ -70,6 +71,8 @@ def main() -> None:
     if args.command == "up":
         parts = (host.partition(":") for host in args.hosts)
         fleet.up({name: flavour or "bookworm" for name, _, flavour in parts}, args.owner)
+    elif args.command == "prepare":
+        prepare()
     elif args.command == "down":
         fleet.down()
     elif args.command == "watch":

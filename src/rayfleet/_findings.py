@@ -1,6 +1,6 @@
 """Everything that rayfleet can find wrong, under codes that never change."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from enum import IntEnum, StrEnum
@@ -73,6 +73,7 @@ class Code(StrEnum):
     PACKAGES_UNRESOLVED = "packages-unresolved", Status.BAD_INPUT
     WHEEL_MISSING = "wheel-missing", Status.BAD_INPUT
     DOWNLOAD_FAILED = "download-failed", Status.COULD_NOT_CHECK
+    PLATFORM_UNKNOWN = "platform-unknown", Status.COULD_NOT_CHECK
     BUNDLE_DAMAGED = "bundle-damaged", Status.BAD_INPUT
     FORMAT_UNKNOWN = "format-unknown", Status.BAD_INPUT
     HEAD_NOT_READY = "head-not-ready", Status.BAD_INPUT
@@ -171,3 +172,9 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """Names for a message, cut short when there are many."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

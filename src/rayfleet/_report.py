@@ -61,6 +61,24 @@ class HostReport:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """How many of an actor one host can hold at once."""
+
+    count: int | None
+    """None if no resource that the actor needs has a known quantity there."""
+    limit: str | None
+    """The resource that runs out first."""
+    unknown: list[str] = field(default_factory=list)
+    """Resources that may lower the count, whose quantity is left to the hardware."""
+
+
+@dataclass(frozen=True)
+class Fits:
+    needs: dict[str, float]
+    hosts: dict[str, Fit]
+
+
+@dataclass(frozen=True)
 class Report:
     """What was declared, what is live, and what is wrong."""
 
@@ -74,6 +92,7 @@ class Report:
     """`ray.cluster_resources()`, or None if the cluster did not answer or was not asked."""
     checked_at: float | None = None
     """When the cluster was looked at, in seconds since the epoch."""
+    fits: Fits | None = None
 
     @property
     def status(self) -> Status:
@@ -103,6 +122,7 @@ class Report:
             "hosts": hosts,
             "totals": totals,
             "findings": [finding.to_dict() for finding in self.findings],
+            **({"fits": asdict(self.fits)} if self.fits else {}),
         }
 
     @classmethod

@@ -7,7 +7,7 @@ from rayfleet._findings import Finding
 from rayfleet._render.terminal import Span, Style, Terminal, cells, fold
 from rayfleet._render.text import lines_of
 from rayfleet._render.view import Host, Label, Level, Resource, View, view_of
-from rayfleet._report import Report
+from rayfleet._report import Fits, Report, format_quantity
 
 _MARKS = {"error": "!", "warning": "~", "ok": " "}
 _INDENT = 4
@@ -23,6 +23,7 @@ def render(report: Report, stream: TextIO | None = None) -> str:
     blocks = [
         *_hosts_and_totals(view, terminal),
         *(list(_finding(finding, terminal)) for finding in view.findings),
+        *([list(_fits(report.fits, terminal))] if report.fits else ()),
         terminal.flow((f"{view.verdict}:", view.level), (f" {view.summary}.", "bold")),
     ]
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
@@ -123,6 +124,21 @@ def _marked_label(label: Label, host: Host) -> Span:
     live = "not live" if label.live is None else f'live "{label.live}"'
     sides = declared if host.address is None else f"{declared}, {live}"
     return f"{_MARKS[label.level]} label {label.name}: {sides}", label.level
+
+
+def _fits(fits: Fits, terminal: Terminal) -> Iterator[str]:
+    needs = ", ".join(f"{name}: {format_quantity(name, n)}" for name, n in fits.needs.items())
+    yield from terminal.flow((f"An actor that holds {{{needs}}} fits on", "bold"))
+    able = {host: fit for host, fit in fits.hosts.items() if fit.count != 0}
+    for host, fit in able.items():
+        parts = [] if fit.count is None else [f"{fit.count} at once, limited by {fit.limit}"]
+        if fit.unknown:
+            parts.append(f"as far as its undeclared {' and '.join(fit.unknown)} allows")
+        yield from terminal.flow((f"{host}: {', '.join(parts) or 'any number'}", "plain"), indent=2)
+    counts = [fit.count for fit in able.values() if fit.count is not None]
+    if len(counts) == len(able):
+        bound = "at most " if any(fit.unknown for fit in able.values()) else ""
+        yield from terminal.flow((f"in all: {bound}{sum(counts)}", "plain"), indent=2)
 
 
 def _finding(finding: Finding, terminal: Terminal) -> Iterator[str]:

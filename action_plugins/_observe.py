@@ -1,0 +1,5 @@
+"""Look at a host."""
+
+from rayfleet._ansible.planning import Observe as ActionModule
+
+__all__ = ["ActionModule"]

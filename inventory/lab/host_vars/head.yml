@@ -1,0 +1,3 @@
+---
+ray_resources:
+  CPU: 0  # keeps work off the head

@@ -1,0 +1,5 @@
+---
+ray_resources:
+  detector2: 2
+  tracker2: 4
+  stream2: 4

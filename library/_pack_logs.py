@@ -1,0 +1,85 @@
+"""Packs a host's logs and settings into one archive, with the secrets blanked out."""
+
+from __future__ import annotations
+
+import io
+import re
+import tarfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import host, services
+from ..module_utils.host import ETC, HOME, UNITS
+
+DOCUMENTATION = """
+module: _pack_logs
+short_description: Pack a node's logs (private to rayfleet)
+description: Writes the journal, the units and the ends of Ray's logs to an archive at C(path).
+author: The rayfleet maintainers
+"""
+
+_FILE_BYTES = 2 << 20
+_FILES_PER_SESSION = 500
+_SESSIONS = 2
+_SHORTEST_SECRET = 8
+_ENV_VALUE = re.compile(r'^\w+="((?:\\.|[^"\\])*)"$', re.MULTILINE | re.DOTALL)
+_PRIVATE_KEY = rb"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
+
+
+def _secrets() -> re.Pattern[bytes]:
+    """The token, keys, and every value of the user's environment, which may come from Vault."""
+    values = []
+    for path in (ETC / "service.env", *ETC.glob("apps/*.env")):
+        quoted = _ENV_VALUE.findall(host.read_text(path) or "")
+        values += [re.sub(r"\\(.)", r"\1", value) for value in quoted]
+    values = [value for value in values if len(value) >= _SHORTEST_SECRET]
+    values += (host.read_text(host.TOKEN) or "").split()
+    literals = [re.escape(value.encode()) for value in sorted(values, key=len, reverse=True)]
+    return re.compile(b"|".join([_PRIVATE_KEY, *literals]))
+
+
+def _logs() -> Iterator[tuple[str, Path]]:
+    for session in sorted((HOME / "tmp").glob("session_2*"))[-_SESSIONS:]:
+        folder = session.resolve() / "logs"
+        # Jobs can write here, and root must not follow their links to other files.
+        files = [path for path in folder.glob("*") if path.is_file() and path.resolve() == path]
+        files.sort(key=lambda path: (path.name.startswith(("worker-", "python-core-")), path.name))
+        yield from ((f"{session.name}/{path.name}", path) for path in files[:_FILES_PER_SESSION])
+
+
+def _contents() -> Iterator[tuple[str, bytes]]:
+    for unit in ("ray.service", *services.app_units()):
+        yield f"{unit}.journal", "\n".join(services.journal(unit, 5000, "short-iso")).encode()
+    settings = (*UNITS.glob("ray*.service"), ETC / "node.json", ETC / "lock.json")
+    for name, path in (*((path.name, path) for path in settings), *_logs()):
+        with suppress(OSError), path.open("rb") as file:
+            start = max(0, path.stat().st_size - _FILE_BYTES)
+            file.seek(start)
+            if start:
+                file.readline()  # half a line may hold half a secret
+            yield name, file.read(_FILE_BYTES)
+
+
+def pack(path: Path, folder: str) -> None:
+    secrets = _secrets()
+    with tarfile.open(path, "w:gz", compresslevel=3) as archive:
+        for name, content in _contents():
+            clean = secrets.sub(b"[redacted]", content)
+            member = tarfile.TarInfo(f"{folder}/{name}")
+            member.size, member.mtime = len(clean), time.time()
+            archive.addfile(member, io.BytesIO(clean))
+
+
+def main() -> None:
+    required = {"type": "str", "required": True}
+    module = AnsibleModule(argument_spec={"path": required, "folder": required})
+    pack(Path(module.params["path"]), module.params["folder"])
+    module.exit_json(changed=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""A host's addresses and ports, read from the kernel so that no program is needed."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import struct
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .host import read_text
+
+# From linux/netlink.h, rtnetlink.h and if_addr.h.
+_RTM_NEWADDR, _RTM_GETADDR, _REQUEST_DUMP = 20, 22, 0x301
+_IFA_LOCAL, _IFA_LABEL = 2, 3
+_LISTEN = "0A"
+
+
+def addresses() -> list[tuple[str, str]]:
+    """Each IPv4 address with its interface, an interface's primary one first."""
+    found = []
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
+        kernel.send(struct.pack("=IHHIIB7x", 24, _RTM_GETADDR, _REQUEST_DUMP, 1, 0, socket.AF_INET))
+        while True:
+            for kind, message in _records(kernel.recv(1 << 16), "=IH10x"):
+                if kind != _RTM_NEWADDR:
+                    return found
+                fields = dict(_records(message[8:], "=HH"))
+                interface = fields[_IFA_LABEL].rstrip(b"\0").decode()
+                found.append((interface, socket.inet_ntoa(fields[_IFA_LOCAL])))
+
+
+def _records(data: bytes, header: str) -> Iterator[tuple[int, bytes]]:
+    while data:
+        length, kind = struct.unpack_from(header, data)
+        yield kind, data[struct.calcsize(header) : length]
+        data = data[(length + 3) & ~3 :]
+
+
+def source_towards(address: str) -> str | None:
+    """The address that this host would send from. Connecting a UDP socket sends nothing."""
+    with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((address, 9))
+        return str(probe.getsockname()[0])
+    return None
+
+
+def default_source() -> str | None:
+    routes = [line.split() for line in (read_text(Path("/proc/net/route")) or "").splitlines()[1:]]
+    defaults = [route for route in routes if int(route[7], 16) == 0 and int(route[2], 16)]
+    if not defaults:
+        return None
+    gateway = min(defaults, key=lambda route: int(route[6]))[2]
+    return source_towards(socket.inet_ntoa(struct.pack("=I", int(gateway, 16))))
+
+
+def ssh_arrival() -> str | None:
+    """The address at which this SSH session came in. sudo hides it, so ask the ancestors."""
+    pid = "self"
+    while status := read_text(Path("/proc", pid, "status")):
+        for entry in (read_text(Path("/proc", pid, "environ")) or "").split("\0"):
+            if entry.startswith("SSH_CONNECTION="):
+                return entry.split()[2]
+        pid = status.partition("\nPPid:")[2].split()[0]
+    return None
+
+
+def resolve(name: str) -> list[str]:
+    try:
+        return sorted(socket.gethostbyname_ex(name)[2])
+    except (OSError, UnicodeError):
+        return []
+
+
+def listeners(ports: Collection[int]) -> list[dict[str, Any]]:
+    """Which of these TCP ports are taken, and by what."""
+    sockets = {}
+    for table in ("tcp", "tcp6"):
+        for line in (read_text(Path("/proc/net", table)) or "").splitlines()[1:]:
+            fields = line.split()
+            port = int(fields[1].rpartition(":")[2], 16)
+            if fields[3] == _LISTEN and port in ports:
+                sockets[f"socket:[{fields[9]}]"] = port
+    holders = {port: {"port": port, "process": "?", "ours": False} for port in sockets.values()}
+    for process in Path("/proc").glob("[0-9]*") if sockets else ():
+        for target in _open_files(process).intersection(sockets):
+            name = (read_text(process / "comm") or "?").strip()
+            holders[sockets[target]].update(
+                process=f"{name} (pid {process.name})",
+                ours="/ray.service" in (read_text(process / "cgroup") or ""),
+            )
+    return list(holders.values())
+
+
+def _open_files(process: Path) -> set[str]:
+    targets = set()
+    with suppress(OSError):  # processes and their files come and go
+        for descriptor in (process / "fd").iterdir():
+            with suppress(OSError):
+                targets.add(str(descriptor.readlink()))
+    return targets
+
+
+def knock(targets: Collection[tuple[str, int]]) -> list[str]:
+    """Try each TCP port: "open", "closed" (refused), or "silent"."""
+
+    def attempt(target: tuple[str, int]) -> str:
+        try:
+            socket.create_connection(target, timeout=2).close()
+        except OSError as error:
+            return "closed" if error.errno == errno.ECONNREFUSED else "silent"
+        return "open"
+
+    with ThreadPoolExecutor(64) as pool:
+        return list(pool.map(attempt, targets))

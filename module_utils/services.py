@@ -1,0 +1,60 @@
+"""Reading systemd's view of our units."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from .host import UNITS, HostError, read_text, run
+
+_PROPERTIES = (
+    "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,NRestarts,NeedDaemonReload,"
+    "StatusText,DropInPaths,ExecMainStartTimestampMonotonic"
+)
+
+
+def has_systemd() -> bool:
+    return Path("/run/systemd/system").is_dir()
+
+
+def app_units() -> list[str]:
+    return sorted(path.name for path in UNITS.glob("ray-app-*.service"))
+
+
+def states(*units: str) -> dict[str, dict[str, Any]]:
+    if not units or not has_systemd():
+        return {}
+    blocks = run("systemctl", "show", f"--property={_PROPERTIES}", *units).strip().split("\n\n")
+    shown = [dict(line.split("=", 1) for line in block.splitlines()) for block in blocks]
+    return {unit["Id"]: _state(unit) for unit in shown}
+
+
+def _state(unit: dict[str, str]) -> dict[str, Any]:
+    process = Path("/proc", unit["MainPID"])
+    environment = (read_text(process / "environ") or "").split("\0")
+    revisions = [entry for entry in environment if entry.startswith("RAYFLEET_APP_REVISION=")]
+    return {
+        "installed": unit["LoadState"] == "loaded",
+        "state": unit["ActiveState"],
+        "enabled": unit["UnitFileState"] == "enabled",
+        "restarts": int(unit["NRestarts"]),
+        "needs_reload": unit["NeedDaemonReload"] == "yes",
+        "status": unit["StatusText"],
+        "uptime": time.monotonic() - int(unit["ExecMainStartTimestampMonotonic"]) / 1e6,
+        "command": (read_text(process / "cmdline") or "").split("\0")[:-1],
+        "revision": revisions[0].partition("=")[2] if revisions else None,
+        "command_dropins": [
+            path
+            for path in unit["DropInPaths"].split()
+            if "\nExecStart=" in (read_text(Path(path)) or "")
+        ],
+    }
+
+
+def journal(unit: str, lines: int = 150, style: str = "cat") -> list[str]:
+    try:
+        options = (f"--unit={unit}", f"--lines={lines}", f"--output={style}")
+        return run("journalctl", *options).splitlines()
+    except HostError as error:
+        return [str(error)]

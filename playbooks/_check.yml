@@ -1,0 +1,9 @@
+---
+# Private: run by `rayfleet check`.
+- name: Check the inventory
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  gather_facts: false
+  tasks:
+    - name: Report what each host will offer
+      rayfleet.cluster._check:
+      run_once: true

@@ -1,0 +1,53 @@
+---
+- name: Converge the Ray cluster
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  gather_facts: "{{ hostvars[groups.ray_head[0] | default('localhost')].ray_gather_facts | default(false) }}"
+  become: true
+  tasks:
+    - name: Plan, and apply what needs no turn
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: converge
+        public: false
+
+    - name: Verify what has started before anything that runs is restarted
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: verify
+        public: false
+      vars:
+        __ray_compare:
+          hosts: "{{ __ray_overview.at_once }}"
+          wait: "{{ __ray_settle_seconds }}"
+          probe: true
+      when:
+        - not ansible_check_mode
+        - __ray_overview.at_once | length > 0 and __ray_overview.in_batches | length > 0
+
+- name: Restart running workers in batches
+  hosts: "{{ [] if ansible_check_mode else lookup('rayfleet.cluster._plan').in_batches | default([]) }}"
+  serial: "{{ lookup('rayfleet.cluster._plan').serial | default(1) }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Restart a batch
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: batch
+        public: false
+
+- name: Verify the Ray cluster
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Verify
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: verify
+        public: false
+      vars:
+        __ray_compare:
+          wait: "{{ __ray_settle_seconds }}"
+          probe: "{{ __ray_overview.at_once + __ray_overview.in_batches }}"
+      when: not ansible_check_mode

@@ -1,0 +1,32 @@
+---
+- name: Drain and stop the Ray cluster, until the next run or boot
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  gather_facts: "{{ hostvars[groups.ray_head[0] | default('localhost')].ray_gather_facts | default(false) }}"
+  become: true
+  tasks:
+    - name: Declare
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: declare
+        public: true
+
+    - name: Refuse while jobs run
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: guard
+        public: false
+      vars:
+        __ray_guard:
+          spare_jobs: true
+
+    - name: Stop the apps and the workers
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: wind_down
+        public: false
+
+    - name: Stop the head
+      ansible.builtin.systemd_service:
+        name: ray.service
+        state: stopped
+      when: __ray_plan.role == 'head' and __ray_plan.installed

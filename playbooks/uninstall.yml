@@ -1,0 +1,29 @@
+---
+- name: Remove Ray and all that rayfleet made
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  gather_facts: "{{ hostvars[groups.ray_head[0] | default('localhost')].ray_gather_facts | default(false) }}"
+  become: true
+  tasks:
+    - name: Declare
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: declare
+        public: true
+
+    - name: Ask for confirmation
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: guard
+        public: false
+      vars:
+        __ray_guard:
+          confirmed: "{{ ray_confirm | default('') }}"
+
+    - name: Stop the apps and the workers
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: wind_down
+        public: false
+
+    - name: Remove our units, rules, files and account
+      rayfleet.cluster._uninstall:

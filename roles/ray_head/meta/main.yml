@@ -1,0 +1,7 @@
+---
+galaxy_info:
+  author: The rayfleet maintainers
+  description: Make the host of the group ray_head the head of a Ray cluster.
+  license: Apache-2.0
+  min_ansible_version: "2.19"
+dependencies: []

@@ -1,0 +1,95 @@
+"""The files and folders around a start of ray.service. Runs as the service's user."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+HOME = Path("/var/lib/ray")
+TEMP = HOME / "tmp"
+LOGS = TEMP / "session_latest" / "logs"
+OLD_SESSIONS_KEPT = 3
+INPUTS = (
+    "/etc/systemd/system/ray.service",
+    "/etc/ray/node.json",
+    "/etc/ray/client.env",
+    "/etc/ray/service.env",
+    "/etc/ray/token",
+    "/etc/ray/tls/node.pem",
+    "/etc/ray/tls/ca.pem",
+)
+
+
+def record_inputs() -> None:
+    """Note what this start reads, so that a later run can tell if a restart is still owed."""
+    present = filter(Path.exists, map(Path, INPUTS))
+    checksums = {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in present}
+    Path("/run/ray/started.json").write_text(json.dumps(checksums))
+
+
+def prepare_folders(node: Mapping[str, Any]) -> None:
+    _place_temp(node["temp_dir"])
+    (TEMP / "ray_current_cluster").unlink(missing_ok=True)
+    sessions = sorted(TEMP.glob("session_2*"), key=lambda path: path.name)
+    # The latest may be live: a worker that restarts rejoins the head's session.
+    old = [path for path in sessions if path.resolve() != LOGS.parent.resolve()]
+    for session in old[:-OLD_SESSIONS_KEPT]:
+        shutil.rmtree(session, ignore_errors=True)
+    if node["spill_dir"]:
+        Path(node["spill_dir"]).mkdir(exist_ok=True)
+    for folder in (*sessions, *([node["spill_dir"]] if node["spill_dir"] else [])):
+        for spilled in Path(folder).glob("ray_spilled_objects*"):
+            shutil.rmtree(spilled, ignore_errors=True)
+    if node["role"] == "head":
+        _prepare_head(node)
+
+
+def _place_temp(elsewhere: str | None) -> None:
+    """Ray's temp dir has one short name on every host, wherever the host keeps it."""
+    if TEMP.is_symlink():
+        TEMP.unlink()
+    elif elsewhere:
+        shutil.rmtree(TEMP, ignore_errors=True)
+    Path(elsewhere or TEMP).mkdir(exist_ok=True)
+    if elsewhere:
+        TEMP.symlink_to(elsewhere)
+
+
+def _prepare_head(node: Mapping[str, Any]) -> None:
+    # Without this file the head asks cloud metadata services where it runs.
+    bootstrap = HOME / "ray_bootstrap_config.yaml"
+    if not bootstrap.exists():
+        bootstrap.write_text("{}\n")
+    if node["storage"] == "memory":
+        shutil.rmtree(HOME / "gcs", ignore_errors=True)
+        return
+    state = HOME / "gcs" / node["version"]
+    state.mkdir(parents=True, exist_ok=True)
+    others = sorted(set(state.parent.iterdir()) - {state}, key=lambda path: path.stat().st_mtime)
+    for other in others[:-1]:  # the newest is what a failed upgrade goes back to
+        shutil.rmtree(other)
+
+
+def share_log_folders() -> None:
+    """Were a user's driver to make these first, they would be theirs and tasks would hang."""
+    for name in ("events", "export_events"):
+        (LOGS / name).mkdir(parents=True, exist_ok=True)
+        (LOGS / name).chmod(0o2770)
+
+
+def last_errors(since: float) -> Iterator[str]:
+    """What Ray's processes said in their own files, where `ray start` says only "timed out"."""
+    for pattern in ("raylet*.err", "gcs_server*.err", "dashboard_agent*.err"):
+        for path in LOGS.glob(pattern):
+            with suppress(OSError), path.open("rb") as log:
+                if path.stat().st_mtime < since:
+                    continue
+                log.seek(max(0, path.stat().st_size - 16384))
+                lines = log.read().decode(errors="replace").splitlines()
+                prose = [line for line in lines if line.strip() and "[0x" not in line]
+                yield from (f"{path.name}: {line[:400]}" for line in prose[-6:])

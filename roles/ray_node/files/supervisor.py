@@ -1,0 +1,215 @@
+"""Runs `ray start --block` for ray.service, and makes the unit's state tell the truth.
+
+On its own, `ray start` never says when it is ready, outlives a dead raylet and exits 1 on a
+clean stop. This reports ready once the head lists the node, exits 1 as soon as the node is out
+of the cluster, so that systemd starts it afresh, and drains it on SIGTERM.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import housekeeping
+
+NODE = json.loads(Path("/etc/ray/node.json").read_text())
+FAILURES = Path("/run/ray/failures")
+HEAD_WAIT = 30  # then fail, so that a `systemctl start` returns; systemd keeps trying
+GCS_SILENCE = 60
+TICK = 0.1
+
+stopping = threading.Event()
+
+
+class NodeLostError(Exception):
+    """The node is not in the cluster, and only a fresh start can bring it back."""
+
+
+def notify(message: str) -> None:
+    address = os.environ["NOTIFY_SOCKET"].replace("@", "\0", 1)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.sendto(message.encode(), address)
+
+
+def head_is_listening() -> bool:
+    with suppress(OSError), socket.create_connection((NODE["head_ip"], NODE["head_port"]), 1):
+        return True
+    return False
+
+
+def connect() -> Any:
+    from ray._raylet import GcsClient
+
+    return GcsClient(address=f"{NODE['head_ip']}:{NODE['head_port']}")
+
+
+class HeadWatch(threading.Thread):
+    """Asks the head about this node. In a thread, since a silent head blocks the caller."""
+
+    def __init__(self, node_id: str) -> None:
+        super().__init__(daemon=True)
+        self.node_id = node_id
+        self.joined = False
+        self.lost: str | None = None
+        self.answered_at = time.monotonic()
+
+    def run(self) -> None:
+        from ray import NodeID
+
+        client = None
+        while not self.lost:
+            try:
+                client = client or (connect() if head_is_listening() else None)
+                if client:
+                    self._heard(client.check_alive([NodeID.from_hex(self.node_id)], timeout=3)[0])
+            except Exception as error:
+                # A restarted head refuses the old connection too; only a fresh one is a verdict.
+                if client is None and "Authentication" in type(error).__name__:
+                    self.lost = f"the head refuses this node: {error}"
+                client = None
+            time.sleep(1 if self.joined else TICK)
+
+    def _heard(self, alive: bool) -> None:
+        self.answered_at = time.monotonic()
+        if self.joined and not alive:
+            self.lost = "the head no longer lists this node as alive"
+        self.joined |= alive
+
+
+class Ray:
+    """One run of `ray start`."""
+
+    def __init__(self, command: list[str]) -> None:
+        env = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"}
+        self.process = subprocess.Popen(command, env=env)
+        self.raylet: Any = None
+        self.watch: HeadWatch | None = None
+
+    @property
+    def joined(self) -> bool:
+        return self.watch is not None and self.watch.joined
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            raise NodeLostError(f"ray start exited with status {self.process.returncode}")
+        if self.watch is None:
+            self._find_raylet()
+        elif not self._raylet_runs():
+            raise NodeLostError("the raylet is gone")
+        elif self.watch.lost:
+            raise NodeLostError(self.watch.lost)
+        elif NODE["role"] == "head" and time.monotonic() - self.watch.answered_at > GCS_SILENCE:
+            raise NodeLostError(f"the GCS has not answered for {GCS_SILENCE} s")
+
+    def stop(self) -> None:
+        if self.watch and self.joined:
+            deadline = time.time() + NODE["drain_seconds"]
+            drain = threading.Thread(
+                target=_drain, args=(self.watch.node_id, deadline), daemon=True
+            )
+            drain.start()
+            # A draining raylet ends by itself once its work is done.
+            while self._raylet_runs() and time.time() < deadline and head_is_listening():
+                time.sleep(TICK)
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+
+    def _find_raylet(self) -> None:
+        import ray  # noqa: F401 - puts Ray's own copy of psutil on the path
+
+        # isort: split
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self.process.pid).children():
+                if child.name() != "raylet":
+                    continue
+                if child.status() == psutil.STATUS_ZOMBIE:
+                    raise NodeLostError("the raylet crashed as it started")
+                for word in child.cmdline():
+                    if word.startswith("--node_id="):
+                        self.raylet, self.watch = child, HeadWatch(word.partition("=")[2])
+                        self.watch.start()
+
+    def _raylet_runs(self) -> bool:
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            return bool(self.raylet.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+
+def _drain(node_id: str, deadline: float) -> None:
+    from ray.core.generated.autoscaler_pb2 import DrainNodeReason
+
+    reason = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION  # the one that a raylet cannot reject
+    connect().drain_node(node_id, reason, "ray.service is stopping", int(deadline * 1000))
+
+
+def wait_for_head() -> None:
+    where = f"{NODE['head_ip']}:{NODE['head_port']}"
+    notify(f"STATUS=waiting for the head at {where}")
+    deadline = time.monotonic() + HEAD_WAIT
+    while not head_is_listening() and not stopping.wait(0.2):
+        if time.monotonic() > deadline:
+            FAILURES.unlink(missing_ok=True)  # waiting is its own back-off
+            raise NodeLostError(f"no answer from the head at {where}")
+
+
+def back_off() -> None:
+    """Slow a crash loop down. systemd does this itself only from version 254."""
+    failures = int(FAILURES.read_text() or 0) if FAILURES.exists() else 0
+    FAILURES.write_text(str(failures + 1))
+    if failures > 2:
+        notify(f"STATUS=waiting after {failures} failed starts")
+        stopping.wait(min(2 * failures, 15))
+
+
+def supervise(command: list[str]) -> None:
+    housekeeping.record_inputs()
+    back_off()
+    housekeeping.prepare_folders(NODE)
+    if NODE["role"] == "worker":
+        wait_for_head()
+    if stopping.is_set():
+        return
+    notify("STATUS=starting")
+    ray = Ray(command)
+    while not ray.joined and not stopping.wait(TICK):
+        ray.check()
+    if ray.joined:
+        housekeeping.share_log_folders()
+        FAILURES.unlink(missing_ok=True)
+        notify(f"READY=1\nSTATUS=in the cluster {NODE['cluster']}")
+    while not stopping.wait(0.5):
+        ray.check()
+    notify("STOPPING=1\nSTATUS=draining")
+    ray.stop()
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    started = time.time()
+    try:
+        supervise(sys.argv[1:])
+    except (NodeLostError, OSError) as error:
+        print(*housekeeping.last_errors(started), f"ray.service fails: {error}", sep="\n")
+        return 1
+    FAILURES.unlink(missing_ok=True)
+    return 0
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    os._exit(status)  # Ray's client threads may be blocked; systemd ends what is left

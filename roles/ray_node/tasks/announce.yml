@@ -1,0 +1,3 @@
+---
+- name: Say what changes, and why
+  rayfleet.cluster._announce:

@@ -1,0 +1,18 @@
+---
+- name: Converge and verify the hosts of one role
+  become: true
+  block:
+    - name: Gather facts for the inventory's Jinja
+      ansible.builtin.setup:
+      when: ray_gather_facts | default(false) | bool and 'system' not in ansible_facts
+
+    - name: Converge
+      ansible.builtin.import_tasks: converge.yml
+
+    - name: Verify
+      ansible.builtin.import_tasks: verify.yml
+      vars:
+        __ray_compare:
+          wait: "{{ __ray_settle_seconds }}"
+          probe: "{{ __ray_overview.at_once }}"
+      when: not ansible_check_mode

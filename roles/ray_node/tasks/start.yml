@@ -1,0 +1,10 @@
+---
+# This returns once the head lists the node. If it fails, verifying follows and finds the cause.
+- name: Start Ray
+  ansible.builtin.systemd_service:
+    name: ray.service
+    state: "{{ 'restarted' if __ray_plan.restart else omit }}"
+    enabled: true
+    daemon_reload: "{{ __ray_plan.enable or __ray_plan.entries | length == 0 }}"
+  failed_when: false
+  when: __ray_plan.restart or __ray_plan.enable

@@ -1,0 +1,7 @@
+---
+- name: Converge the worker
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_node
+    public: false
+  vars:
+    __ray_group: ray_worker

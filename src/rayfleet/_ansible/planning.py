@@ -1,0 +1,142 @@
+"""The steps that look at hosts and decide what to do on them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+from ansible.utils.display import Display
+
+from rayfleet._ansible import store
+from rayfleet._ansible.step import HostLostError, Result, Run, Step
+from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._plan import bundling, layout
+from rayfleet._plan.fleet import Plan, Request, plan_fleet, refuse_while_running
+from rayfleet._plan.observed import Host
+from rayfleet._plan.preflight import check_ownership
+from rayfleet._plan.survey import head_address
+
+
+def observed(run: Run) -> dict[str, Host]:
+    hosts = {name: store.get("observed", name) for name in (run.fleet.head, *run.scope)}
+    return {name: host for name, host in hosts.items() if host}
+
+
+class Observe(Step):
+    """Looks at this host; or with `head`, at the head, to which the task is delegated."""
+
+    def act(self, head: bool = False, **_: Any) -> Result:
+        if head:
+            return self._head(self.current)
+        try:
+            return self._observe(self.host)
+        except HostLostError as error:
+            store.put("lost", str(error), self.host)
+            return {"unreachable": True, "msg": str(error)}
+
+    def _head(self, run: Run) -> Result:
+        name = run.fleet.head
+        try:
+            self._observe(name)
+        except HostLostError as error:
+            hint = "Check SSH and sudo there; every run needs the head."
+            raise RefusalError(Finding(Code.HEAD_UNREACHABLE, name, str(error), hint)) from None
+        host = store.get("observed", name)
+        store.put("head-address", head_address(run.fleet, host, is_target=name in run.scope))
+        return {}
+
+    def _observe(self, name: str) -> Result:
+        asked = (store.get("questions", name) or {}) | {"head_address": store.get("head-address")}
+        result = self.module("_observe", asked)
+        store.put("observed", Host.from_dict(name, result.pop("observed")), name)
+        return result
+
+
+class OnHead(Step):
+    """A step that is delegated to the head, and may ask it about the cluster."""
+
+    def running_jobs(self) -> Sequence[str]:
+        try:
+            return list(self.module("_read_cluster", {}, seconds=15)["cluster"].get("jobs", ()))
+        except HostLostError:
+            return ()
+
+
+class MakePlan(OnHead):
+    def act(self, verb: Literal["converge", "restart", "rotate"] = "converge", **_: Any) -> Result:
+        run = self.current
+        hosts = observed(run)
+        outbox = None if self._task.check_mode else store.folder("outbox")
+        targets = [name for name in run.scope if name in hosts]
+        request = Request(targets, run.left_out, verb, run.as_role, outbox)
+        plan = plan_fleet(run.fleet, hosts, request, self.running_jobs)
+        self.warn(plan.warnings)
+        for name, host in plan.hosts.items():
+            store.put("plan", asdict(host) | {"env_path": host.env_path}, name)
+        store.put("plan", _overview(run, plan))
+        return {}
+
+
+def _overview(run: Run, plan: Plan) -> dict[str, Any]:
+    hosts, head_plan = plan.hosts.values(), plan.hosts.get(run.fleet.head)
+    must_be_staged = [host.name for host in hosts if plan.together or host.role == "head"]
+    return {
+        "cluster": run.fleet.settings.name,
+        "head_env": head_plan.env_path if head_plan else layout.CURRENT,
+        "lock": [asdict(entry) for entry in plan.lock],
+        "needs_token": any(host.needs_token and not host.token for host in hosts),
+        "needs_authority": any(host.certificate_days for host in hosts),
+        "new_authority": plan.new_authority,
+        "together": plan.together,
+        "can_go_back": plan.can_go_back,
+        "must_be_staged": must_be_staged,
+        "at_once": [host.name for host in hosts if host.restart and not host.in_batch],
+        "in_batches": [host.name for host in hosts if host.in_batch],
+        "serial": run.fleet.settings.serial,
+    }
+
+
+class Announce(Step):
+    """Says what will change on this host, and why."""
+
+    def act(self, **_: Any) -> Result:
+        plan = store.get("plan", self.host)
+        Display().display("\n".join(f"  {self.host}: {reason}" for reason in plan["reasons"]))
+        diff = {"diff": plan["diff"]} if self._task.diff else {}
+        return {"changed": True, "reasons": plan["reasons"], **diff}
+
+
+class Guard(OnHead):
+    """Refuses to stop or remove what is another cluster's, is busy, or was not confirmed."""
+
+    def act(self, spare_jobs: bool = False, confirmed: object = ..., **_: Any) -> Result:
+        run = self.current
+        settings = run.fleet.settings
+        hosts = observed(run).values()
+        findings = [finding for host in hosts for finding in check_ownership(host, settings)]
+        if confirmed is not ... and str(confirmed) != settings.name:
+            message = f"this removes Ray, its logs and its state from {len(run.scope)} hosts"
+            hint = f"If that is meant, name the cluster: `-e ray_confirm={settings.name}`."
+            findings.append(Finding(Code.CONFIRMATION_NEEDED, None, message, hint))
+        refuse_errors(findings)
+        for host in hosts:  # as much of a plan as winding down needs
+            installed = host.unit().installed and host.record is not None
+            role = "head" if host.name == run.fleet.head else "worker"
+            plan = {"role": role, "installed": installed, "apps_to_stop": host.apps}
+            store.put("plan", plan, host.name)
+        if spare_jobs and run.fleet.head in run.scope and not settings.interrupt_jobs:
+            refuse_while_running(self.running_jobs(), run.fleet.head, ["stop Ray"])
+        return {}
+
+
+class Bundle(Step):
+    def act(self, folder: str = "", platforms: Sequence[str] = (), **_: Any) -> Result:
+        run = self.current
+        refuse_errors(
+            Finding(Code.PLATFORM_UNKNOWN, name, lost, "Reach it, or name it with --platform.")
+            for name in run.scope
+            if (lost := store.get("lost", name))
+        )
+        lock = bundling.make(run.fleet, run.scope, observed(run), platforms, Path(folder))
+        self.publish({"platforms": sorted({str(need.platform) for need in lock.sets})})
+        return {}

@@ -1,0 +1,107 @@
+"""Running one of our playbooks through ansible-runner, and getting its result."""
+
+import json
+import os
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ansible_runner import Runner, RunnerConfig
+
+from rayfleet._collection import COLLECTION
+from rayfleet._findings import Code, Finding, RefusalError
+
+# ansible-runner sets these over ansible.cfg; the first would turn host key checking off.
+_IMPOSED = ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_CACHE_PLUGIN", "ANSIBLE_CACHE_PLUGIN_CONNECTION")
+_NOT_INVENTORY = re.compile(r"\.(whl|tar(\.\w+)?|tgz)$|/(bundle|lock)\.json$")
+_UNREACHABLE = "UNREACHABLE!"
+
+
+def run_playbook(
+    name: str,
+    arguments: Sequence[str],
+    variables: Mapping[str, object],
+    passwords: Mapping[str, str],
+) -> dict[str, Any]:
+    """What the playbook published. `passwords` maps Ansible's prompts to their answers."""
+    # Runner's files hold the environment and the arguments: keep them private, and off the disk.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="rayfleet-", dir=memory) as folder:
+        result = Path(folder, "result.json")
+        ours = json.dumps({**variables, "__ray_output": str(result)})
+        config = RunnerConfig(
+            private_data_dir=folder,
+            project_dir=str(Path.cwd()),  # where ansible.cfg and relative paths are looked for
+            playbook=str(COLLECTION / "playbooks" / f"{name}.yml"),
+            cmdline=shlex.join([*arguments, "--extra-vars", ours]),
+            passwords=dict(passwords),
+            suppress_env_files=True,
+            quiet=True,
+        )
+        config.prepare()
+        config.env = _environment(config.env, folder)
+        runner = Runner(config)
+        runner.run()
+        with runner.stdout as stdout:
+            output = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", stdout.read())
+        _refuse_unread_sources(output)
+        if not result.exists():
+            raise RefusalError(_explain(output))
+        return dict(json.loads(result.read_text()))
+
+
+def _environment(prepared: Mapping[str, str], folder: str) -> dict[str, str]:
+    kept = {k: v for k, v in prepared.items() if k not in _IMPOSED}
+    return (
+        kept
+        | {name: os.environ[name] for name in _IMPOSED if name in os.environ}
+        | {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+            "ANSIBLE_LOCAL_TEMP": folder,
+            "ANSIBLE_STDOUT_CALLBACK": "ansible.builtin.minimal",
+            "ANSIBLE_INVENTORY_UNPARSED_FAILED": "true",
+        }
+    )
+
+
+def _complaints(output: str) -> tuple[str, ...]:
+    """Ansible's own words, without the lines of the user's files that it quotes."""
+    lines = re.findall(
+        r"^(?:\[(?:ERROR|WARNING)\]|Origin:|ansible-playbook: error).*", output, re.MULTILINE
+    )
+    return tuple(dict.fromkeys(line.strip()[:400] for line in lines))[:12]
+
+
+def _refuse_unread_sources(output: str) -> None:
+    """Ansible only warns of a source that it cannot read, and goes on with part of the fleet."""
+    unread = re.findall(r"Unable to parse (.+?) as an inventory source", output)
+    if unread := [path for path in unread if not _is_ours(Path(path))]:
+        message = f"Ansible cannot read {unread[0]} as an inventory"
+        hint = "Correct the file or its path, or move it out of the inventory's folder."
+        raise RefusalError(
+            Finding(Code.INVENTORY_UNREADABLE, None, message, hint, evidence=_complaints(output))
+        )
+
+
+def _is_ours(path: Path) -> bool:
+    """Wheels and archives may be kept in an inventory's folder."""
+    files = list(path.iterdir()) if path.is_dir() else [path]
+    return bool(files) and all(_NOT_INVENTORY.search(str(file)) for file in files)
+
+
+def _explain(output: str) -> Finding:
+    evidence = _complaints(output)
+    if _UNREACHABLE in output:
+        hint = "Check the hosts' power and network, and SSH."
+        return Finding(
+            Code.HEAD_UNREACHABLE, None, "no host can be reached", hint, evidence=evidence
+        )
+    if not any(line.startswith("[ERROR]") for line in evidence) or "no hosts to target" in output:
+        message, hint = "none of the cluster's hosts is selected", "Check -i and --limit."
+        return Finding(Code.HOST_UNKNOWN, None, message, hint, evidence=evidence)
+    message, hint = "Ansible stopped before it had a result", "Correct what it names."
+    return Finding(Code.INVENTORY_UNREADABLE, None, message, hint, evidence=evidence)

@@ -1,0 +1,46 @@
+"""Validate an inventory and show what each host will offer. No host is contacted."""
+
+import argparse
+from collections import defaultdict
+
+from rayfleet._api import report_of
+from rayfleet._cli import ansible_flags, output
+from rayfleet._findings import some_of
+from rayfleet._report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    output.add(parser, ("table", "json"))
+    parser.add_argument(
+        "--fits", metavar="MAP", help="where an actor can run, and how many: '{\"camera\": 1}'"
+    )
+    parser.add_argument(
+        "--ports", action="store_true", help="list the ports, for your own firewall"
+    )
+    ansible_flags.add(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from rayfleet._declare.fits import parse_needs, with_fits  # no other command needs the specs
+
+    needs = None if args.fits is None else parse_needs(args.fits)
+    report = report_of("check", args.ansible, {}, ansible_flags.ask_passwords(args))
+    if report.ok and args.ports and args.format == "table" and not args.output:
+        print(_ports(report))
+        return report.status
+    if report.ok and needs is not None:
+        report = with_fits(report, needs)
+    return output.emit(report, args)
+
+
+def _ports(report: Report) -> str:
+    hosts = defaultdict(list)
+    for name, host in report.hosts.items():
+        for purpose, ports in host.declared.ports.items():
+            hosts[ports, purpose].append(name)
+    rows = [
+        f"{ports:<13}{purpose:<20}{'all' if len(names) == len(report.hosts) else some_of(names)}"
+        for (ports, purpose), names in hosts.items()
+    ]
+    advice = "Open these between the cluster's hosts, and to nothing else."
+    return "\n".join([f"{'TCP PORT':<13}{'FOR':<20}HOSTS", *rows, "", advice])

@@ -1,0 +1,1 @@
+"""Step 1, declare: inventory variables become frozen, validated specs. No host is contacted."""

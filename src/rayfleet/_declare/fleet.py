@@ -1,0 +1,153 @@
+"""All hosts' variables become the fleet, with the checks that span hosts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from ipaddress import IPv4Address
+from typing import Any
+
+from packaging.version import Version
+
+from rayfleet._declare.network import HEAD_PORTS
+from rayfleet._declare.node import HostVariables, Reading, read_host
+from rayfleet._declare.spec import (
+    HEAD_GROUP,
+    WORKER_GROUP,
+    Fleet,
+    NodeSpec,
+    Settings,
+    variables_of,
+)
+from rayfleet._declare.typos import mistyped_groups
+from rayfleet._findings import Code, Finding, some_of
+
+MAX_HOSTS = 5000
+_FIRST_WITH_DISK_STORAGE = Version("2.57.0")
+
+
+def declare(
+    groups: Mapping[str, Sequence[str]],
+    variables_of_host: Callable[[str], HostVariables],
+    only: Collection[str] | None = None,
+) -> Fleet:
+    """Read the hosts of our two groups, or only some of them, and note all that is wrong."""
+    heads, workers = groups.get(HEAD_GROUP, ()), groups.get(WORKER_GROUP, ())
+    members = tuple(dict.fromkeys([*heads, *workers]))
+    head = heads[0] if heads else ""
+    if len(members) > MAX_HOSTS:
+        message = f"{len(members)} hosts are more than the limit of {MAX_HOSTS}"
+        too_many = Finding(Code.LIMIT_EXCEEDED, None, message, "Split the cluster.")
+        return Fleet(Settings(), head, {}, (), (too_many,))
+
+    hosts = [variables_of_host(name) for name in members if only is None or name in only]
+    readings = [read_host(host, "head" if host.name == head else "worker") for host in hosts]
+    nodes = {reading.spec.name: reading.spec for reading in readings}
+    settings, disagreements = _agree(readings)
+    findings = (
+        *mistyped_groups(groups),
+        *_check_groups(heads, workers),
+        *(finding for reading in readings for finding in reading.findings),
+        *disagreements,
+        *_check_settings(settings, head),
+        *_check_head_ports(nodes, head),
+        *shared_addresses((h.name, (nodes[h.name].ssh_address, *h.route)) for h in hosts),
+        *shared_addresses(
+            (node.name, (node.node_ip,))
+            for node in nodes.values()
+            if isinstance(node.node_ip, IPv4Address)
+        ),
+    )
+    return Fleet(settings, head, nodes, members, tuple(findings))
+
+
+def _check_groups(heads: Sequence[str], workers: Sequence[str]) -> Iterator[Finding]:
+    if len(heads) != 1:
+        found = f"{len(heads)} hosts: {some_of(heads)}" if heads else "no host"
+        hint = f"Put exactly one host in {HEAD_GROUP}, and the others in {WORKER_GROUP}."
+        yield Finding(Code.HEAD_COUNT, None, f"the group {HEAD_GROUP} has {found}", hint)
+    for host in sorted(set(heads) & set(workers)):
+        yield Finding(
+            Code.HOST_IN_BOTH_GROUPS,
+            host,
+            f"is in both {HEAD_GROUP} and {WORKER_GROUP}",
+            f"Take it out of {WORKER_GROUP}: a head runs work too, unless it has CPU: 0.",
+        )
+
+
+def _agree(readings: Sequence[Reading]) -> tuple[Settings, list[Finding]]:
+    defaults = Settings()
+    agreed: dict[str, Any] = {}
+    findings = []
+    for field, variable in variables_of(Settings):
+        opinions = [
+            (reading.spec.name, reading.settings.get(field, getattr(defaults, field)))
+            for reading in readings
+            if field in reading.settings or variable.on_every_host
+        ]
+        if not opinions:
+            continue
+        first, agreed[field] = opinions[0]
+        if others := [(host, value) for host, value in opinions if value != agreed[field]]:
+            ours, theirs = (
+                ("one value", "another") if variable.secret else (agreed[field], others[0][1])
+            )
+            findings.append(
+                Finding(
+                    Code.SETTING_DISAGREES,
+                    others[0][0],
+                    f"{variable.name} is {ours} on {first} but {theirs} on "
+                    f"{some_of([host for host, value in others if value == others[0][1]])}",
+                    "A cluster has one value: set it once, in group_vars/all.",
+                    subject=variable.name,
+                )
+            )
+    return replace(defaults, **agreed), findings
+
+
+def _check_settings(settings: Settings, head: str) -> Iterator[Finding]:
+    exposed = not settings.dashboard_host.is_loopback
+    if exposed and not settings.auth and not settings.allow_open_dashboard:
+        yield Finding(
+            Code.DASHBOARD_OPEN,
+            head,
+            f"with ray_auth off and ray_dashboard_host {settings.dashboard_host}, anyone who can "
+            "reach the dashboard can run code",
+            "Turn ray_auth on, or accept that with `ray_allow_open_dashboard: true`.",
+        )
+    if settings.head_storage == "disk" and Version(settings.version) < _FIRST_WITH_DISK_STORAGE:
+        yield Finding(
+            Code.VALUE_INVALID,
+            head,
+            f"ray_head_storage = 'disk': Ray {settings.version} has no disk storage",
+            f"Use Ray {_FIRST_WITH_DISK_STORAGE} or later, or memory.",
+        )
+
+
+def _check_head_ports(nodes: Mapping[str, NodeSpec], head: str) -> Iterator[Finding]:
+    if head not in nodes:
+        return
+    for node in nodes.values():
+        for name in HEAD_PORTS:
+            port = nodes[head].ports[name]
+            if node.port_overrides.get(name, port) != port:
+                yield Finding(
+                    Code.SETTING_DISAGREES,
+                    node.name,
+                    f"ray_ports[{name}] is {node.port_overrides[name]} here but {port} on {head}",
+                    "This port is the head's: set it there, or in group_vars/all.",
+                )
+
+
+def shared_addresses(addresses: Iterable[tuple[str, tuple[Hashable, ...]]]) -> Iterator[Finding]:
+    """Hosts that are one machine. Each address comes with whatever else identifies it."""
+    hosts = defaultdict(list)
+    for host, address in addresses:
+        hosts[address].append(host)
+    for address, names in hosts.items():
+        if len(names) > 1:
+            yield Finding(
+                Code.ADDRESS_SHARED,
+                names[1],
+                f"{some_of(names)} are all at {address[0]}",
+                "A machine runs one node: correct ansible_host or ray_node_ip, or list it once.",
+            )

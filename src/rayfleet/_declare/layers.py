@@ -1,0 +1,109 @@
+"""Layered variables: `ray_resources__*` and the like merge under the plain variable."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from packaging.requirements import Requirement
+
+from rayfleet._declare.software import parse_package
+from rayfleet._declare.values import InvalidError, Problems, Untemplated, as_list, as_map
+from rayfleet._findings import Code
+
+T = TypeVar("T")
+MAX_ENTRIES = 1000
+MAX_TEXT = 100_000  # a map becomes one argument, and Linux ends those at 128 KiB
+
+
+def _layers(name: str, variables: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """The layers in name order, then the plain variable."""
+    for layer in sorted(key for key in variables if key.startswith(f"{name}__")):
+        yield layer, variables[layer]
+    yield name, variables.get(name)
+
+
+def _merge(name: str, layers: Mapping[str, Mapping[str, T]], problems: Problems) -> dict[str, T]:
+    plain = layers.get(name, {})
+    merged: dict[str, tuple[str, T]] = {}
+    for layer, entries in layers.items():
+        for key in sorted(entries.keys() - plain.keys()):
+            first, value = merged.setdefault(key, (layer, entries[key]))
+            with problems.about(f"{layer}[{key}]"):
+                if value != entries[key]:
+                    raise InvalidError(
+                        f"{first} gives it another value",
+                        f"Make the layers agree, or settle it in {name}, which wins.",
+                        Code.LAYERS_DISAGREE,
+                    )
+    return {key: value for key, (_, value) in merged.items()} | dict(plain)
+
+
+def _limit(entries: Mapping[Any, object]) -> None:
+    if len(entries) > MAX_ENTRIES:
+        cause = f"{len(entries)} entries are more than the limit of {MAX_ENTRIES}"
+        raise InvalidError(cause, "Declare fewer.", Code.LIMIT_EXCEEDED)
+    if len(str(entries)) > MAX_TEXT:
+        cause = f"the map is longer than the limit of {MAX_TEXT} characters"
+        raise InvalidError(cause, "Declare less.", Code.LIMIT_EXCEEDED)
+
+
+@dataclass(frozen=True)
+class LayeredMap(Generic[T]):
+    name: str
+    parse_key: Callable[[object], str]
+    parse_value: Callable[[str, object], T]
+    secret: bool = False
+
+    def read(self, variables: Mapping[str, object], problems: Problems) -> dict[str, T | None]:
+        layers = {
+            layer: self._read_layer(layer, value, problems)
+            for layer, value in _layers(self.name, variables)
+        }
+        merged = _merge(self.name, layers, problems)
+        with problems.about(self.name):
+            _limit(merged)
+        return merged
+
+    def _read_layer(self, layer: str, value: object, problems: Problems) -> dict[str, T | None]:
+        entries: dict[str, T | None] = {}
+        if isinstance(value, Untemplated):
+            problems.is_known(layer, value)
+            return entries
+        with problems.about(layer, ... if self.secret else value):
+            written = as_map(value)
+            _limit(written)
+            for key, item in written.items():
+                subject = f"{layer}[{getattr(key, 'spelling', str(key)[:80])}]"
+                known = problems.is_known(subject, item)
+                with problems.about(subject, item if known and not self.secret else ...):
+                    name = self.parse_key(key)
+                    if name in entries:
+                        raise InvalidError("the name is given twice", "Keep one of them.")
+                    entries[name] = self.parse_value(name, item) if known else None
+        return entries
+
+
+def read_packages(
+    variables: Mapping[str, object], base: Path, problems: Problems
+) -> list[str | Path]:
+    """Requirements and wheel files, layered by the name of the package."""
+    name = "ray_pip_packages"
+    layers: dict[str, dict[str, frozenset[str | Path]]] = {}
+    for layer, value in _layers(name, variables):
+        packages = layers[layer] = {}
+        if not problems.is_known(layer, value):
+            continue
+        with problems.about(layer):
+            for index, entry in enumerate(as_list(value)):
+                with problems.about(f"{layer}[{index}]"):
+                    for package in parse_package(entry, base):
+                        key = _package_name(package)
+                        packages[key] = packages.get(key, frozenset()) | {package}
+    return sorted(frozenset().union(*_merge(name, layers, problems).values()), key=str)
+
+
+def _package_name(package: str | Path) -> str:
+    if isinstance(package, Path):
+        return package.name.partition("-")[0].replace("_", "-").lower()
+    return Requirement(package).name

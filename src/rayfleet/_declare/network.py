@@ -1,0 +1,98 @@
+"""Addresses and ports as the inventory gives them."""
+
+import re
+from collections.abc import Mapping
+from ipaddress import IPv4Address, IPv4Network
+
+from rayfleet._declare.values import InvalidError, as_map, as_name, one_of, whole_number
+from rayfleet._findings import Code
+
+HEAD_PORTS = {
+    "gcs": 6379,
+    "dashboard": 8265,
+    "client": 10001,
+    "autoscaler_metrics": 44217,
+    "dashboard_metrics": 44227,
+}
+# Below the kernel's range for outgoing connections, so that none of those can take them first.
+NODE_PORTS = {
+    "node_manager": 6380,
+    "object_manager": 6381,
+    "runtime_env_agent": 6382,
+    "agent_grpc": 6383,
+    "metrics": 6384,
+    "agent_http": 52365,
+    "worker_min": 10002,
+    "worker_max": 19999,
+}
+
+
+def parse_ports(value: object) -> dict[str, int]:
+    parse_key, parse_port = one_of(*HEAD_PORTS, *NODE_PORTS), whole_number(1024, 65535)
+    return {parse_key(key): parse_port(port) for key, port in as_map(value).items()}
+
+
+def effective_ports(overrides: Mapping[str, int], *, head: bool) -> dict[str, int]:
+    defaults = HEAD_PORTS | NODE_PORTS if head else NODE_PORTS
+    return {name: overrides.get(name, default) for name, default in defaults.items()}
+
+
+def single_ports(ports: Mapping[str, int]) -> dict[str, int]:
+    return {name: port for name, port in ports.items() if not name.startswith("worker_")}
+
+
+def listening_ports(ports: Mapping[str, int]) -> dict[str, str]:
+    singles = {name: str(port) for name, port in single_ports(ports).items()}
+    return singles | {"workers": f"{ports['worker_min']}-{ports['worker_max']}"}
+
+
+def check_ports(ports: Mapping[str, int]) -> None:
+    low, high = ports["worker_min"], ports["worker_max"]
+    clashes = [] if low < high else [f"worker_min ({low}) is not below worker_max ({high})"]
+    owners: dict[int, str] = {}
+    for name, port in single_ports(ports).items():
+        if low <= port <= high:
+            clashes.append(f"{name} ({port}) is inside the workers' range, {low}-{high}")
+        if owners.setdefault(port, name) != name:
+            clashes.append(f"{name} and {owners[port]} are both {port}")
+    if clashes:
+        raise InvalidError("; ".join(clashes), "Give each a port of its own.", Code.PORTS_CLASH)
+
+
+def refuse_ipv6(text: str) -> None:
+    if text.count(":") > 1:
+        raise _invalid("IPv6 is not supported yet", "Give the host an IPv4 ray_node_ip.")
+
+
+def parse_node_ip(value: object) -> IPv4Address | IPv4Network | str:
+    """An address, a subnet, or the name of an interface."""
+    text = as_name(value, Code.ADDRESS_INVALID).strip()
+    refuse_ipv6(text)
+    if "/" in text:
+        return parse_network(text)
+    if re.fullmatch(r"[A-Za-z][\w-]*(\.\d+)*(:\w+)?", text, re.ASCII) and len(text) <= 15:
+        return text
+    address = parse_address(text)
+    if address.is_unspecified or address.is_multicast:
+        raise _invalid("no node can be reached at this address", "Use one that the host has.")
+    return address
+
+
+def parse_address(value: object) -> IPv4Address:
+    try:
+        return IPv4Address(as_name(value, Code.ADDRESS_INVALID))
+    except ValueError:
+        raise _invalid("this is not an IPv4 address", "Write it like 192.0.2.10.") from None
+
+
+def parse_network(value: object) -> IPv4Network:
+    text = as_name(value, Code.ADDRESS_INVALID)
+    refuse_ipv6(text)
+    try:
+        return IPv4Network(text, strict=False)
+    except ValueError:
+        raise _invalid("this is not an IPv4 network", "Write it like 192.0.2.0/24.") from None
+
+
+def _invalid(cause: str, hint: str) -> InvalidError:
+    return InvalidError(cause, hint, Code.ADDRESS_INVALID)

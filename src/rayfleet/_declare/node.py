@@ -1,0 +1,157 @@
+"""One host's variables become its spec."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from rayfleet._declare import env, labels, network, resources
+from rayfleet._declare.layers import LayeredMap, read_packages
+from rayfleet._declare.offer import work_out
+from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
+from rayfleet._declare.software import PythonArchive
+from rayfleet._declare.spec import NodeSpec, Settings, variables_of
+from rayfleet._declare.typos import mistyped_variables
+from rayfleet._declare.values import InvalidError, Problems, Untemplated
+from rayfleet._findings import Code, Finding
+
+_RESOURCES = LayeredMap("ray_resources", resources.parse_name, resources.parse_quantity)
+_LABELS = LayeredMap("ray_labels", labels.parse_key, labels.parse_value)
+_ENV = LayeredMap("ray_env", env.parse_key, env.parse_value, secret=True)
+
+
+@dataclass(frozen=True)
+class HostVariables:
+    """What Ansible knows of a host, templated and in plain types."""
+
+    name: str
+    values: Mapping[str, object]
+    """Our variables."""
+    other_names: Collection[str] = ()
+    """The other variables whose names start with "ray"."""
+    ssh_address: str = ""
+    route: tuple[object, ...] = ()
+    """Whatever else tells two SSH targets at one address apart, such as the port."""
+    base: Path = Path()
+    has_facts: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    spec: NodeSpec
+    settings: Mapping[str, Any]
+    """The cluster-wide settings that this host sets, by field."""
+    findings: list[Finding]
+
+
+def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
+    problems = Problems(host.name)
+    gather = _read_fields(Settings, host, Problems(host.name), only="gather_facts")
+    problems.facts_pending = bool(gather.get("gather_facts")) and not host.has_facts
+    problems.findings += mistyped_variables(host.name, host.other_names)
+
+    fields = _read_fields(NodeSpec, host, problems)
+    if isinstance(fields.get("python"), Path):
+        fields["python"] = PythonArchive(fields["python"])
+    packages = read_packages(host.values, host.base, problems)
+    spec = NodeSpec(
+        name=host.name,
+        role=role,
+        ssh_address=host.ssh_address or host.name,
+        resources=_RESOURCES.read(host.values, problems),
+        labels=_LABELS.read(host.values, problems),
+        env=_ENV.read(host.values, problems),
+        requirements=tuple(package for package in packages if isinstance(package, str)),
+        own_wheels=tuple(package for package in packages if isinstance(package, Path)),
+        complete=not any(isinstance(value, Untemplated) for value in host.values.values()),
+        **fields,
+    )
+    settings = _read_fields(Settings, host, problems)
+    _check_identity(spec, problems)
+    _check_resources(spec, problems)
+    return Reading(spec, settings, problems.findings)
+
+
+def _read_fields(
+    spec: type, host: HostVariables, problems: Problems, only: str | None = None
+) -> dict[str, Any]:
+    fields = {}
+    for field, variable in variables_of(spec):
+        value = host.values.get(variable.name)
+        if only not in (None, field) or value in (None, ""):
+            continue
+        if problems.is_known(variable.name, value):
+            with problems.about(variable.name, ... if variable.secret else value):
+                parsed = variable.parse(value)
+                is_path = isinstance(parsed, Path)
+                fields[field] = (host.base / parsed).resolve() if is_path else parsed
+    return fields
+
+
+def _check_identity(spec: NodeSpec, problems: Problems) -> None:
+    with problems.about("the host's name", spec.name):
+        if not labels.is_label_value(spec.name):
+            raise InvalidError(
+                "it cannot be a Ray label",
+                f"Name the host with {labels.SYNTAX}, and put its address in ansible_host.",
+                Code.HOST_NAME_INVALID,
+            )
+    with problems.about("ansible_host", spec.ssh_address):
+        if spec.node_ip is None:
+            network.refuse_ipv6(spec.ssh_address)
+    with problems.about("ray_ports"):
+        network.check_ports(spec.ports)
+
+
+def _check_resources(spec: NodeSpec, problems: Problems) -> None:
+    sound = {}
+    for name, quantity in spec.quantities.items():
+        if meant := next((b for b in BUILT_IN if name != b and name.lower() == b.lower()), None):
+            problems.warn(
+                Code.RESOURCE_CASE,
+                f"ray_resources[{name}] is a custom resource; Ray's own is {meant}",
+                f"Write {meant} if you mean the hardware.",
+            )
+        with problems.about(f"ray_resources[{name}]"):
+            if isinstance(quantity, Per):
+                _check_basis(quantity, spec)
+            sound[name] = quantity
+    if len(sound) < len(spec.quantities):
+        return
+    offered = work_out(sound, {}).resources
+    check_offer(offered, offered.get("CPU"), problems)
+    with problems.about("ray_resources[GPU]", offered.get("GPU")):
+        if spec.gpus is not None and (offered["GPU"] or 0) > len(spec.gpus):
+            cause = f"ray_gpus lists only {len(spec.gpus)} cards"
+            raise InvalidError(cause, "Make the two agree.", Code.QUANTITY_INVALID)
+
+
+def _check_basis(per: Per, spec: NodeSpec) -> None:
+    for name in per.needs:
+        if name not in HARDWARE and (
+            name not in spec.resources or isinstance(spec.resources[name], Per)
+        ):
+            raise InvalidError(
+                f"per cannot count from {name}",
+                "Count from CPU, GPU, memory, or a resource that this host has a number of.",
+                Code.QUANTITY_INVALID,
+            )
+
+
+def check_offer(offered: Mapping[str, int | None], cpus: int | None, problems: Problems) -> None:
+    """The checks on final numbers: offline where they are known, and again on the hardware."""
+    for name, quantity in offered.items():
+        with problems.about(f"ray_resources[{name}]", quantity):
+            resources.checked(name, quantity or 0)
+    units = sum(
+        quantity or 0
+        for name, quantity in offered.items()
+        if name not in BUILT_IN and not name.startswith("accelerator_type:")
+    )
+    if cpus is not None and units > cpus:
+        problems.warn(
+            Code.MORE_UNITS_THAN_CPUS,
+            f"offers {units} units of custom resources but has {cpus} CPUs, and an actor "
+            "holds one CPU unless told otherwise",
+            "Give such actors num_cpus=0, or raise CPU in ray_resources.",
+        )

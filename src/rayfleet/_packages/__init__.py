@@ -1,0 +1,1 @@
+"""Packages and Pythons: resolved once per cluster, fetched once per platform."""

@@ -1,0 +1,103 @@
+"""Pythons that we put on hosts: standalone builds through uv, and the user's own archives."""
+
+import json
+import re
+import tarfile
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+
+from rayfleet import _digest
+from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._packages.cache import appearing, cache_folder
+from rayfleet._packages.uv import Uv, UvError
+
+_ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    """Of the archive in a delivery, and of the folder that it is unpacked into."""
+    version: str
+    machine: str
+    executable: str
+    """Its path inside the archive."""
+
+
+def standalone(version: str, machine: str) -> Build:
+    return Build(f"cpython-{version}-linux-{machine}-gnu", version, machine, "python/bin/python3")
+
+
+def newest_release(minor: str, machine: str, uv: Uv) -> str:
+    hint = 'Give ray_python an exact version, such as "3.12.8", or an archive.'
+    try:
+        listing = ("--only-downloads", "--all-platforms", "--all-arches", "--output-format=json")
+        builds = json.loads(uv("python", "list", *listing, minor))
+    except UvError as error:
+        message = "uv cannot list Pythons"
+        raise RefusalError(
+            Finding(Code.DOWNLOAD_FAILED, None, message, hint, evidence=error.lines)
+        ) from None
+    for build in builds:  # newest first
+        if build["key"] == standalone(build["version"], machine).name:
+            return str(build["version"])
+    message = f"ray_python = {minor!r}: uv knows no such Python for {machine}"
+    raise RefusalError(Finding(Code.PYTHON_UNUSABLE, None, message, hint))
+
+
+def fetch(build: Build, uv: Uv) -> Path:
+    wheelhouse = uv.settings.wheelhouse
+    path = (wheelhouse or cache_folder("pythons")) / f"{build.name}.tar.gz"
+    if path.exists():
+        return path
+    if wheelhouse:
+        hint = "Make the folder with `rayfleet bundle`, or give ray_python an archive."
+        raise RefusalError(Finding(Code.WHEEL_MISSING, None, f"{path} does not exist", hint))
+    with tempfile.TemporaryDirectory() as folder, appearing(path) as partial:
+        try:
+            uv("python", "install", "--no-bin", f"--install-dir={folder}", build.name)
+        except UvError as error:
+            message, hint = f"cannot fetch {build.name}", "Check ray_python and ray_python_mirror."
+            raise RefusalError(
+                Finding(Code.DOWNLOAD_FAILED, None, message, hint, evidence=error.lines)
+            ) from None
+        with tarfile.open(partial, "w:gz", compresslevel=3) as archive:
+            archive.add(Path(folder, build.name), "python")
+    return path
+
+
+def inspect(path: Path, host: str) -> Build:
+    """What an archive holds. Reading one takes seconds, so the answer is cached."""
+    try:
+        name = f"archive-{_digest.of_file(path)[:16]}"
+        note = cache_folder("pythons", f"{name}.json")
+        if not note.exists():
+            with appearing(note) as partial:
+                partial.write_text(json.dumps(asdict(_read(path, name))))
+        return Build(**json.loads(note.read_text()))
+    except (OSError, EOFError, ValueError, tarfile.TarError) as error:
+        hint = "Give a tar archive of a relocatable CPython, with its bin, lib and include folders."
+        message = f"ray_python = {str(path)!r}: {error}"
+        raise RefusalError(Finding(Code.PYTHON_UNUSABLE, host, message, hint)) from None
+
+
+def _read(path: Path, name: str) -> Build:
+    executable = machine = version = None
+    with tarfile.open(path) as archive, tempfile.TemporaryDirectory() as nowhere:
+        for member in archive:
+            tarfile.data_filter(member, nowhere)  # raises on a path or link that leaves the folder
+            file = archive.extractfile(member) if member.isfile() else None
+            if member.name.startswith("/"):
+                raise ValueError(f"{member.name} is an absolute path")
+            if file and re.search(r"(^|/)bin/python3\.\d+$", member.name):
+                executable = str(PurePosixPath(member.name))
+                machine = _ELF_MACHINES.get(int.from_bytes(file.read(20)[18:], "little"))
+            elif file and member.name.endswith("/patchlevel.h"):
+                match = re.search(rb'define PY_VERSION\s+"(3\.\d+\.\d+)', file.read())
+                version = match[1].decode() if match else version
+    if not executable or not machine:
+        raise ValueError("it holds no bin/python3.N for x86_64 or aarch64")
+    if not version:
+        raise ValueError("it holds no patchlevel.h to tell its version")
+    return Build(name, version, machine, executable)

@@ -1,0 +1,64 @@
+"""One run's access to packages and Pythons, under the cluster's lock."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from rayfleet._declare.software import PythonArchive, PythonVersion
+from rayfleet._declare.spec import Settings
+from rayfleet._packages import bundle, pythons, resolve, wheels
+from rayfleet._packages.lock import Lock, Need
+from rayfleet._packages.pythons import Build
+from rayfleet._packages.uv import Uv
+
+
+class Supply:
+    """Asks no index and reads no wheel for what the lock and the hosts already have."""
+
+    def __init__(self, settings: Settings, lock: Lock | None) -> None:
+        self._uv = Uv(settings)
+        self._wheels: dict[Need, list[Path]] = {}
+        self._archives: dict[Build, Path] = {}
+        self.lock = lock or self._bundled or Lock()
+
+    @cached_property
+    def _bundled(self) -> Lock | None:
+        wheelhouse = self._uv.settings.wheelhouse
+        return bundle.open_wheelhouse(wheelhouse) if wheelhouse else None
+
+    def check_wheelhouse(self) -> None:
+        _ = self._bundled
+
+    def python(self, asked: PythonVersion | PythonArchive, machine: str, host: str) -> Build:
+        """An archive is for the machine that it was built for, which may not be this one."""
+        if isinstance(asked, PythonVersion):
+            return pythons.standalone(self._exact(asked.version, machine), machine)
+        build = pythons.inspect(asked.path, host)
+        self._archives[build] = asked.path
+        return build
+
+    def _exact(self, version: str, machine: str) -> str:
+        if version.count(".") == 2:
+            return version
+        if version not in self.lock.pythons:
+            exact = (self._bundled or Lock()).pythons.get(version)
+            exact = exact or pythons.newest_release(version, machine, self._uv)
+            self.lock = replace(self.lock, pythons={**self.lock.pythons, version: exact})
+        return self.lock.pythons[version]
+
+    def cover(self, needs: resolve.Needs, *, whole_cluster: bool) -> None:
+        if not needs.keys() <= self.lock.sets.keys():
+            self.check_wheelhouse()
+            self.lock = resolve.extend(self.lock, needs, self._uv, whole_cluster=whole_cluster)
+
+    def wheels(self, need: Need, host: str | None = None) -> list[Path]:
+        if need not in self._wheels:
+            self.check_wheelhouse()
+            self._wheels[need] = wheels.gather(need, self.lock.sets[need], self._uv, host)
+        return self._wheels[need]
+
+    def archive(self, build: Build) -> Path:
+        if build not in self._archives:
+            self.check_wheelhouse()
+            self._archives[build] = pythons.fetch(build, self._uv)
+        return self._archives[build]

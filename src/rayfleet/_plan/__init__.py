@@ -1,0 +1,1 @@
+"""Step 3, plan: specs and observations become refusals, or actions with reasons."""

@@ -1,0 +1,112 @@
+"""The `ray start` command of a node, and the environment that it runs in."""
+
+import json
+from collections.abc import Mapping
+
+from rayfleet._declare.resources import BUILT_IN
+from rayfleet._declare.spec import NodeSpec, Settings
+from rayfleet._plan import layout
+
+_RESOURCE_FLAGS = {
+    "CPU": "--num-cpus",
+    "GPU": "--num-gpus",
+    "memory": "--memory",
+    "object_store_memory": "--object-store-memory",
+}
+_PORT_FLAGS = {
+    "gcs": "--port",
+    "node_manager": "--node-manager-port",
+    "object_manager": "--object-manager-port",
+    "runtime_env_agent": "--runtime-env-agent-port",
+    "agent_grpc": "--dashboard-agent-grpc-port",
+    "agent_http": "--dashboard-agent-listen-port",
+    "metrics": "--metrics-export-port",
+    "worker_min": "--min-worker-port",
+    "worker_max": "--max-worker-port",
+}
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def offer_arguments(
+    name: str, resources: Mapping[str, int], labels: Mapping[str, str], ports: Mapping[str, int]
+) -> list[str]:
+    """The arguments that say what a node is and offers. Equal maps give equal arguments."""
+    custom = {key: count for key, count in resources.items() if count and key not in BUILT_IN}
+    return [
+        f"--node-name={name}",
+        *(
+            f"{flag}={resources[key]}"
+            for key, flag in _RESOURCE_FLAGS.items()
+            if key in resources and (resources[key] or key != "object_store_memory")
+        ),
+        f"--resources={json.dumps(custom, sort_keys=True)}",
+        f"--labels={','.join(f'{key}={value}' for key, value in sorted(labels.items()))}",
+        *(f"{flag}={ports[key]}" for key, flag in _PORT_FLAGS.items() if key in ports),
+    ]
+
+
+def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str) -> list[str]:
+    """The arguments that say where a node is, and where its head is."""
+    arguments = ["--head" if node.is_head else f"--address={head}", f"--node-ip-address={address}"]
+    if node.spill_dir:
+        arguments.append(f"--object-spilling-directory={layout.scratch(node.spill_dir)}/spill")
+    if node.is_head:
+        arguments += [f"--temp-dir={layout.TEMP}", "--disable-usage-stats"]
+    if node.is_head and settings.has_dashboard:
+        arguments += [
+            f"--dashboard-host={settings.dashboard_host}",
+            f"--dashboard-port={node.ports['dashboard']}",
+            f"--ray-client-server-port={node.ports['client']}",
+        ]
+    return arguments
+
+
+def search_path(node: NodeSpec, env: str) -> str:
+    return ":".join([f"{env}/bin", *node.extra_path, _SYSTEM_PATH])
+
+
+def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[str, object]:
+    """`ray_env` is read after this, and may replace those that are not refused as managed."""
+    environment: dict[str, object] = {
+        "PATH": search_path(node, env),
+        # A runtime_env finds the cluster's own wheels with no index.
+        "PIP_FIND_LINKS": f"{layout.OPT}/wheels",
+        "UV_FIND_LINKS": f"{layout.OPT}/wheels",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        "RAY_ROTATION_MAX_BYTES": 50 << 20,
+        "RAY_ROTATION_BACKUP_COUNT": 2,
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": 0,  # the supervisor drains, on every version
+        "RAY_raylet_start_wait_time_s": 120,
+    }
+    if node.gpus is not None:
+        environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order that nvidia-smi counts in
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, node.gpus))
+    if node.is_head:
+        environment |= {
+            "AUTOSCALER_METRIC_PORT": node.ports["autoscaler_metrics"],
+            "DASHBOARD_METRIC_PORT": node.ports["dashboard_metrics"],
+            # A crashed node is dead in 5 s, while a 10 s partition does no harm.
+            "RAY_health_check_period_ms": 1000,
+            "RAY_health_check_initial_delay_ms": 1000,
+        }
+    if settings.head_storage == "disk":
+        environment["RAY_gcs_rpc_server_reconnect_timeout_s"] = 600
+        if node.is_head:
+            environment["RAY_gcs_storage"] = "rocksdb"
+            environment["RAY_gcs_storage_path"] = f"{layout.HOME}/gcs/{settings.version}"
+    return environment
+
+
+def client_environment(settings: Settings, head: str) -> dict[str, str]:
+    """What any process on a host needs in order to join the cluster."""
+    environment = {"RAY_ADDRESS": head, "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
+    if settings.auth:
+        environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": layout.TOKEN}
+    if settings.tls:
+        environment |= {
+            "RAY_USE_TLS": "1",
+            "RAY_TLS_SERVER_CERT": layout.NODE_PEM,
+            "RAY_TLS_SERVER_KEY": layout.NODE_PEM,
+            "RAY_TLS_CA_CERT": layout.CA_PEM,
+        }
+    return environment

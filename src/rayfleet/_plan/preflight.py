@@ -1,0 +1,157 @@
+"""What stands in the way on a host. Our own running Ray trips none of these."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from ipaddress import IPv4Address
+
+from rayfleet._declare.network import single_ports
+from rayfleet._declare.node import check_offer
+from rayfleet._declare.spec import NodeSpec, Settings
+from rayfleet._declare.values import Problems
+from rayfleet._findings import Code, Finding, some_of
+from rayfleet._plan import layout
+from rayfleet._plan.observed import Host, Record, scratch_folders
+from rayfleet._plan.placement import Placement
+from rayfleet._report import format_size
+
+MATCH_LEVEL = "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL"
+_FIRST_LOGIN_UID = 1000
+_ROOM_TO_RUN = 256 << 20
+
+
+def check_ownership(host: Host, settings: Settings) -> Iterator[Finding]:
+    if host.record and host.record.cluster != settings.name:
+        yield Finding(
+            Code.OTHER_CLUSTER,
+            host.name,
+            f"belongs to the cluster {host.record.cluster}, not to {settings.name}",
+            "Correct ray_cluster_name, or remove the host there first (remove_workers, uninstall).",
+        )
+
+
+def check_host(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Finding]:
+    yield from check_ownership(host, settings)
+    if not host.has_systemd:
+        hint = "Ray runs as a systemd unit: use a host that boots with it."
+        yield Finding(Code.NO_SYSTEMD, node.name, "is not running systemd", hint)
+    unit = host.text(layout.UNIT)
+    if unit is not None and "rayfleet" not in unit and not host.record:
+        hint = "Stop that service and move its unit away; rayfleet overwrites only its own."
+        yield Finding(Code.FOREIGN_FILE, node.name, f"{layout.UNIT} is someone else's", hint)
+    for dropin in host.unit().command_dropins:
+        message = f"{dropin} replaces ExecStart, so the inventory has no say in it"
+        hint = "Take ExecStart out of the drop-in."
+        yield Finding(Code.DROPIN_OVERRIDES, node.name, message, hint, "warning")
+    yield from _check_accounts(host)
+    yield from _check_ports(node, host)
+    for folder in (layout.HOME, *scratch_folders(node)):
+        if not host.unit().active:
+            yield from check_room(host, folder, _ROOM_TO_RUN)
+
+
+def check_room(host: Host, folder: str, needed: int) -> Iterator[Finding]:
+    if host.free[folder] < needed:
+        message = (
+            f"{folder} has {format_size(host.free[folder])} free, of {format_size(needed)} needed"
+        )
+        yield Finding(Code.DISK_LOW, host.name, message, "Free some space there.", subject=folder)
+
+
+def _check_accounts(host: Host) -> Iterator[Finding]:
+    accounts = host.accounts
+    if (accounts.service_uid or 0) >= _FIRST_LOGIN_UID:
+        message = f"the user ray (uid {accounts.service_uid}) is a login; jobs would run as them"
+        yield Finding(Code.USER_CONFLICT, host.name, message, "Rename that login.")
+    for group in accounts.missing_groups:
+        message = f"has no group {group}, which ray_service_groups names"
+        yield Finding(Code.ACCOUNT_MISSING, host.name, message, "Create it, or take it out.")
+    for user in accounts.missing_users:
+        message = f"has no login {user}, which ray_users names"
+        hint = "Create the login and run again, if they should run jobs from this host."
+        yield Finding(Code.ACCOUNT_MISSING, host.name, message, hint, "warning")
+
+
+def _check_ports(node: NodeSpec, host: Host) -> Iterator[Finding]:
+    names = {port: name for name, port in single_ports(node.ports).items()}
+    for listener in host.listeners:
+        # One with no process was closing, or ours was restarting, as we looked.
+        if not listener["ours"] and (listener["process"] != "?" or not host.record):
+            port = listener["port"]
+            yield Finding(
+                Code.PORT_IN_USE,
+                node.name,
+                f"port {port} ({names[port]}) is held by {listener['process']}",
+                f"Stop that process, or move the port with ray_ports: {{{names[port]}: ...}}.",
+            )
+
+
+def check_placement(placed: Placement, *, has_workers: bool) -> Iterator[Finding]:
+    problems = Problems(placed.name)
+    check_offer(placed.resources, placed.resources.get("CPU", placed.hardware["CPU"]), problems)
+    yield from problems.findings
+    yield from _check_object_store(placed)
+    yield from _check_gpus(placed)
+    if has_workers and IPv4Address(placed.address).is_loopback:
+        message = f"its address is {placed.address}, where no other host can reach it"
+        hint = "Set ray_node_ip to an address, interface or subnet that the hosts share."
+        yield Finding(Code.ADDRESS_LOOPBACK, placed.name, message, hint)
+    dashboard = placed.settings.dashboard_host
+    own = {"0.0.0.0", *(address for _, address in placed.host.network.addresses)}
+    if placed.node.is_head and not dashboard.is_loopback and str(dashboard) not in own:
+        message = f"has no address {dashboard}, which ray_dashboard_host names"
+        yield Finding(Code.ADDRESS_NOT_ON_HOST, placed.name, message, "Use one that it has.")
+
+
+def _check_object_store(placed: Placement) -> Iterator[Finding]:
+    size, hardware = placed.resources.get("object_store_memory", 0), placed.host.hardware
+    room, what = min((hardware.memory, "its RAM"), (hardware.shm, "its /dev/shm"))
+    if size > room:
+        yield Finding(
+            Code.OBJECT_STORE_TOO_LARGE,
+            placed.name,
+            f"object_store_memory is {format_size(size)}, but {what} is {format_size(room)}",
+            f"Lower it in ray_resources, or enlarge {what}.",
+            expected=size,
+            actual=room,
+        )
+
+
+def _check_gpus(placed: Placement) -> Iterator[Finding]:
+    declared, present = placed.resources.get("GPU", 0), placed.host.hardware.gpus
+    absent = [str(index) for index in placed.node.gpus or () if index not in present]
+    if not placed.node.logical_gpus and (absent or declared > len(placed.cards)):
+        asked = f"ray_gpus lists card {some_of(absent)}" if absent else f"declares {declared} GPUs"
+        yield Finding(
+            Code.GPUS_MISSING,
+            placed.name,
+            f"{asked}, but nvidia-smi shows {len(present)}",
+            "Correct the inventory or the driver, or set `ray_logical_gpus: true` if it is meant.",
+            expected=declared,
+            actual=len(present),
+            evidence=tuple(f"{index}: {model}" for index, model in present.items()),
+        )
+
+
+def check_pythons(
+    placements: Collection[Placement], head: str, record: Record
+) -> Iterator[Finding]:
+    """Ray lets a node join only with the head's Python, to the patch unless told otherwise."""
+    hosts = defaultdict(list, {record.python: [head]})
+    odd = []
+    for placed in placements:
+        if placed.name != head:
+            hosts[placed.python.version].append(placed.name)
+        parts = 2 if placed.node.env.get(MATCH_LEVEL) == "minor" else 3
+        if placed.python.version.split(".")[:parts] != record.python.split(".")[:parts]:
+            odd.append(placed.name)
+    if odd:
+        yield Finding(
+            Code.PYTHON_MISMATCH,
+            odd[0],
+            f"Ray would not let {some_of(odd)} join: the head has Python {record.python}",
+            'Set one ray_python for all hosts, such as "3.12", to have it put there.',
+            evidence=(
+                f"{'Python':<10}Hosts",
+                *(f"{version:<10}{some_of(names)}" for version, names in hosts.items()),
+            ),
+        )

@@ -1,0 +1,103 @@
+"""Setting every spec on its host, and refusing with all that stands in the way."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rayfleet._declare.fleet import shared_addresses
+from rayfleet._declare.spec import Fleet
+from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._packages.lock import Lock, Need
+from rayfleet._packages.supply import Supply
+from rayfleet._plan import addresses, layout, preflight
+from rayfleet._plan.files import record_of
+from rayfleet._plan.observed import Host, Record
+from rayfleet._plan.placement import Placement, platform_of, python_for
+
+
+@dataclass(frozen=True)
+class Survey:
+    placements: Mapping[str, Placement]
+    head: Record
+    """The head as it will be, or as it is if this run leaves it alone."""
+    warnings: list[Finding]
+
+
+def head_address(fleet: Fleet, head: Host, *, is_target: bool) -> str | None:
+    if not is_target:
+        return head.record.address if head.record else None
+    try:
+        return addresses.choose(fleet.nodes[fleet.head], head)
+    except RefusalError:
+        return None  # the survey refuses, along with whatever else is wrong
+
+
+def open_supply(fleet: Fleet, head: Host) -> Supply:
+    text = head.text(layout.LOCK)
+    lock = None if text is None else Lock.from_json(text, layout.LOCK, head.name)
+    return Supply(fleet.settings, lock)
+
+
+@contextmanager
+def _collecting(findings: list[Finding]) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as refusal:
+        findings += [finding for finding in refusal.findings if finding not in findings]
+
+
+def survey(
+    fleet: Fleet, hosts: Mapping[str, Host], targets: Collection[str], supply: Supply
+) -> Survey:
+    head = hosts[fleet.head]
+    findings: list[Finding] = []
+    if fleet.head not in targets:
+        _require_deployed(head)
+        findings += preflight.check_ownership(head, fleet.settings)
+    no_head = head_address(fleet, head, is_target=fleet.head in targets) is None
+    placements = {}
+    for name in targets:
+        node, host = fleet.nodes[name], hosts[name]
+        with _collecting(findings):
+            findings += preflight.check_host(node, host, fleet.settings)
+            python = python_for(node, host, supply)
+            platform = platform_of(host, python)
+            if no_head and not node.is_head and node.node_ip is None:
+                continue  # its address depends on the head's, whose refusal is reported
+            address = addresses.choose(node, host)
+            placements[name] = Placement(node, fleet.settings, host, address, python, platform)
+            has_workers = len(fleet.members) > 1
+            findings += preflight.check_placement(placements[name], has_workers=has_workers)
+
+    record = head.record if fleet.head not in targets else None
+    if placed := placements.get(fleet.head):
+        record = record_of(placed, placed.address, placed.node.ports["gcs"])
+    if record:
+        findings += preflight.check_pythons(placements.values(), fleet.head, record)
+        found = {fleet.head: record.address} | {n: p.address for n, p in placements.items()}
+        findings += shared_addresses((name, (address,)) for name, address in found.items())
+    refuse_errors(findings)
+    assert record is not None  # else the head was refused
+    return Survey(placements, record, findings)
+
+
+def _require_deployed(head: Host) -> None:
+    if not head.record or head.record.role != "head":
+        message = "has not been deployed, so workers have nothing to join"
+        hint = "Deploy the head first: include it in --limit, or apply the role ray_head."
+        raise RefusalError(Finding(Code.HEAD_NOT_READY, head.name, message, hint))
+
+
+def needs_of(placements: Collection[Placement], fleet: Fleet, lock: Lock) -> dict[Need, list[str]]:
+    """What these hosts need, and what the lock holds for those that were not looked at."""
+    needs = defaultdict(list)
+    for placed in placements:
+        needs[placed.need].append(placed.name)
+    seen = {placed.name for placed in placements}
+    platforms = {need.platform for need in lock.sets}
+    for node in fleet.nodes.values():
+        for platform in platforms if node.name not in seen else ():
+            if (need := Need.of(node, fleet.settings, platform)) in lock.sets:
+                needs[need].append(node.name)
+    return dict(needs)

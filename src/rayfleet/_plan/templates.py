@@ -1,0 +1,52 @@
+"""Rendering the role's templates, and quoting for systemd.
+
+They are rendered here, not by Ansible, since a plan must know each file's checksum without a
+trip to the host.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rayfleet._collection import NODE_ROLE
+
+_ESCAPES = str.maketrans(
+    {"\\": "\\\\", "%": "%%", "$": "$$", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+)
+
+
+def argument(word: str) -> str:
+    """One word of an ExecStart line, which reaches the process exactly as it is here."""
+    if re.fullmatch(r"[\w=./:,@+-]+", word, re.ASCII):
+        return word
+    flag = match[0] if (match := re.match(r"--[a-z-]+=", word)) else ""
+    return f"{flag}'{word.removeprefix(flag).translate(_ESCAPES)}'"
+
+
+def environment_file(variables: Mapping[str, str | None]) -> str:
+    escaped = {name: re.sub(r'([\\"`$])', r"\\\1", v or "") for name, v in variables.items()}
+    return "".join(f'{name}="{value}"\n' for name, value in sorted(escaped.items()))
+
+
+@cache
+def _jinja() -> Environment:
+    jinja = Environment(
+        loader=FileSystemLoader(NODE_ROLE / "templates"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    jinja.filters["argument"] = argument
+    return jinja
+
+
+def render(template: str, **variables: object) -> str:
+    return _jinja().get_template(f"{template}.j2").render(variables)
+
+
+@cache
+def static(name: str) -> str:
+    return (NODE_ROLE / "files" / name).read_text()

@@ -1,0 +1,1 @@
+"""Step 5, verify: the live cluster is compared with the fleet, in pure Python."""

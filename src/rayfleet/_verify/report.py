@@ -1,0 +1,157 @@
+"""Putting the report together."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from ipaddress import IPv4Address, IPv4Network, ip_address
+from typing import Any
+
+from rayfleet._declare.offer import hardware_from_labels
+from rayfleet._declare.software import PythonVersion
+from rayfleet._declare.spec import Fleet, NodeSpec
+from rayfleet._findings import Code, Finding
+from rayfleet._plan import layout
+from rayfleet._report import HostReport, Live, Report
+from rayfleet._verify import compare
+from rayfleet._verify.diagnose import telling_lines
+from rayfleet._verify.live import Cluster, offered
+from rayfleet._verify.waiting import check_waiting
+
+NEEDS_DIAGNOSIS = (Code.NODE_MISSING, Code.NODE_DEAD, Code.PROBE_FAILED)
+_WARN_DAYS = 30
+_APP_SETTLES = 3  # seconds: an app that fails at once is not up in the moment that it runs
+
+
+def declared_report(fleet: Fleet, names: Collection[str] | None = None) -> Report:
+    """What `rayfleet check` shows. A fleet with errors has no numbers worth showing."""
+    sound = not any(finding.is_error for finding in fleet.findings)
+    chosen = set(fleet.nodes if names is None else names) if sound else set()
+    hosts = {n: HostReport(s.role, s.declared({})) for n, s in fleet.nodes.items() if n in chosen}
+    totals = compare.expected_totals([host.declared for host in hosts.values()])
+    return Report("check", fleet.settings.name, hosts, fleet.findings, totals)
+
+
+def unchecked_report(fleet: Fleet, names: Collection[str], *findings: Finding) -> Report:
+    errors = tuple(finding for finding in fleet.findings if finding.is_error)
+    return replace(declared_report(fleet, names), kind="verify", findings=(*errors, *findings))
+
+
+def head_failure(head: str, answer: Mapping[str, Any]) -> Finding:
+    error = answer["error"].strip()
+    if re.search(r"Authentication|UNAUTHENTICATED|[Tt]oken", error):
+        hint = f"{layout.TOKEN} is not what Ray was started with. Run the site playbook."
+        message = "Ray refuses the head's own token"
+        return Finding(Code.HEAD_REFUSES_TOKEN, head, message, hint, evidence=(error[:200],))
+    hint = "Run the site playbook, or look at `journalctl -u ray` there."
+    log = telling_lines(answer.get("journal", ())[-60:])
+    return Finding(Code.HEAD_DOWN, head, f"Ray is not up: {error}", hint, evidence=log)
+
+
+def live_report(
+    fleet: Fleet, cluster: Cluster, names: Collection[str], *, strict: bool = False
+) -> Report:
+    """Compare these hosts. What concerns the whole cluster is judged only if they are all."""
+    records = compare.by_name(cluster.nodes)
+    chosen = set(names)
+    hosts = {}
+    findings: list[Finding] = []
+    for name, spec in fleet.nodes.items():
+        if name not in chosen:
+            continue
+        live = compare.live_of(records[name])
+        declared = spec.declared(hardware_from_labels(live.labels) if live else {})
+        hosts[name] = HostReport(spec.role, declared, live)
+        findings += compare.check_host(name, hosts[name], records[name])
+        if live:
+            findings += _check_node(spec, live, cluster)
+    findings += _check_head(fleet, cluster)
+    if fleet.head in chosen:
+        findings += _check_apps(fleet, cluster)
+    if fleet.settings.tls:
+        findings += _check_certificates(list(hosts), cluster, fleet.settings.tls_days)
+    totals = offered(cluster.totals)
+    if len(hosts) == len(fleet.members):
+        findings += compare.check_strangers(cluster.nodes, chosen)
+        findings += compare.check_totals(hosts.values(), totals)
+    findings += check_waiting(cluster.waiting, cluster.nodes, strict=strict)
+    expected = compare.expected_totals([host.declared for host in hosts.values()])
+    name = fleet.settings.name
+    return Report("verify", name, hosts, tuple(findings), expected, totals, cluster.time)
+
+
+def absent_among(names: Collection[str], cluster: Cluster) -> Iterator[Finding]:
+    """Warnings for the hosts outside a limited run that have no node."""
+    records = compare.by_name(cluster.nodes)
+    for name in names:
+        for finding in compare.check_presence(name, records.get(name, ())):
+            yield replace(finding, severity="warning")
+
+
+def _check_node(spec: NodeSpec, live: Live, cluster: Cluster) -> Iterator[Finding]:
+    asked = spec.node_ip
+    if (
+        isinstance(asked, IPv4Address | IPv4Network)
+        and not asked.is_loopback  # for which Ray takes another address of its own accord
+        and ip_address(live.address) not in IPv4Network(asked)
+    ):
+        yield _drift(Code.ADDRESS_DRIFT, spec.name, "its address", str(asked), live.address)
+    if isinstance(spec.python, PythonVersion) and spec.is_head and cluster.python_version:
+        wanted, running = spec.python.version, cluster.python_version
+        if not f"{running}.".startswith(f"{wanted}."):
+            yield _drift(Code.VERSION_DRIFT, spec.name, "Python", wanted, running)
+    if failure := cluster.probe_failures.get(spec.name):
+        message = f"is listed as alive, but {failure}"
+        yield Finding(Code.PROBE_FAILED, spec.name, message, "Check its firewall and its raylet.")
+
+
+def _drift(code: Code, host: str, what: str, expected: str, actual: str) -> Finding:
+    message = f"{what} is {actual}, but should be {expected}"
+    return Finding(code, host, message, compare.DEPLOY, expected=expected, actual=actual)
+
+
+def _check_head(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:
+    settings = fleet.settings
+    if cluster.cluster and cluster.cluster != settings.name:
+        message = f"is the head of the cluster {cluster.cluster}, not of {settings.name}"
+        yield Finding(Code.OTHER_CLUSTER, fleet.head, message, "Correct ray_cluster_name.")
+    if cluster.ray_version and cluster.ray_version != settings.version:
+        yield _drift(Code.VERSION_DRIFT, fleet.head, "Ray", settings.version, cluster.ray_version)
+
+
+def _check_apps(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:
+    for name in fleet.settings.apps:
+        service = layout.app_service(name)
+        unit = cluster.apps.get(service, {"state": "not installed", "journal": ()})
+        if unit["state"] != "active" or unit["uptime"] < _APP_SETTLES:
+            state = "only just started" if unit["state"] == "active" else unit["state"]
+            yield Finding(
+                Code.APP_DOWN,
+                fleet.head,
+                f"the app {name} is not up: {service} is {state}",
+                f"Look at `journalctl -u {service}` there, or run the site playbook.",
+                subject=name,
+                expected="active",
+                actual=unit["state"],
+                evidence=telling_lines(unit["journal"]),
+            )
+
+
+def _check_certificates(hosts: Sequence[str], cluster: Cluster, lifetime: int) -> Iterator[Finding]:
+    from cryptography import x509  # slow to import, and most clusters have no TLS
+
+    now = datetime.fromtimestamp(cluster.time, UTC) if cluster.time else datetime.now(UTC)
+    for host in filter(cluster.certificates.__contains__, hosts):
+        end = x509.load_pem_x509_certificate(
+            cluster.certificates[host].encode()
+        ).not_valid_after_utc
+        # A run renews in the last third of the lifetime, so the hint holds whenever this warns.
+        if (end - now).total_seconds() / 86400 < min(_WARN_DAYS, lifetime / 3):
+            yield Finding(
+                Code.CERTIFICATE_EXPIRING,
+                host,
+                f"its certificate {'expires' if end > now else 'expired'} on {end:%Y-%m-%d}",
+                "Run the site playbook, which renews it.",
+                "warning" if end > now else "error",
+                actual=end.isoformat(),
+            )
