@@ -30,7 +30,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     up.add_argument("--owner", type=int, metavar="PID", help="go down when this process ends")
     commands.add_parser("prepare", help="install the programs that the lab needs")
-    commands.add_parser("down", help="remove every host")
+    down = commands.add_parser("down", help="remove every host")
+    down.add_argument("--owner", type=int, metavar="PID", help="only if the lab has this owner")
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
     for name, summary in _ON_HOSTS.items():
         commands.add_parser(name, help=summary).add_argument("hosts", nargs="+", metavar="NAME")
@@ -74,7 +75,8 @@ def main() -> None:
     elif args.command == "prepare":
         prepare()
     elif args.command == "down":
-        fleet.down()
+        if args.owner in (None, fleet.owner()):
+            fleet.down()
     elif args.command == "watch":
         fleet.watch(args.owner)
     else:

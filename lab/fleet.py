@@ -25,12 +25,17 @@ from lab.system import (
 
 _HOSTS = RUN / "hosts.json"
 _KEY = RUN / "key"
+_OWNER = RUN / "owner"
 
 
 def hosts() -> dict[str, Host]:
     if not _HOSTS.exists():
         raise LabError("the lab is down; start it with `make lab-up`")
     return {host["name"]: Host(**host) for host in json.loads(_HOSTS.read_text())}
+
+
+def owner() -> int | None:
+    return int(_OWNER.read_text()) if _OWNER.exists() else None
 
 
 def up(flavours: dict[str, str], owner: int | None) -> None:
@@ -46,6 +51,7 @@ def up(flavours: dict[str, str], owner: int | None) -> None:
     RUN.mkdir()
     try:
         if owner:
+            _OWNER.write_text(str(owner))
             spawn("watchdog", sys.executable, "-m", "lab", "watch", str(owner))
         _HOSTS.write_text(json.dumps([asdict(host) for host in fleet]))
         _create_switch()

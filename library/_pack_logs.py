@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import re
 import tarfile
@@ -18,7 +19,7 @@ from ..module_utils.host import ETC, HOME, UNITS
 DOCUMENTATION = """
 module: _pack_logs
 short_description: Pack a node's logs (private to rayfleet)
-description: Writes the journal, the units and the ends of Ray's logs to an archive at C(path).
+description: Returns an archive of the journal, the units and the ends of Ray's logs.
 author: The rayfleet maintainers
 """
 
@@ -64,21 +65,20 @@ def _contents() -> Iterator[tuple[str, bytes]]:
             yield name, file.read(_FILE_BYTES)
 
 
-def pack(path: Path, folder: str) -> None:
-    secrets = _secrets()
-    with tarfile.open(path, "w:gz", compresslevel=3) as archive:
+def pack(folder: str) -> bytes:
+    secrets, packed = _secrets(), io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as archive:
         for name, content in _contents():
             clean = secrets.sub(b"[redacted]", content)
             member = tarfile.TarInfo(f"{folder}/{name}")
             member.size, member.mtime = len(clean), time.time()
             archive.addfile(member, io.BytesIO(clean))
+    return packed.getvalue()
 
 
 def main() -> None:
-    required = {"type": "str", "required": True}
-    module = AnsibleModule(argument_spec={"path": required, "folder": required})
-    pack(Path(module.params["path"]), module.params["folder"])
-    module.exit_json(changed=False)
+    module = AnsibleModule({"folder": {"type": "str", "required": True}}, supports_check_mode=True)
+    module.exit_json(changed=False, packed=base64.b64encode(pack(module.params["folder"])).decode())
 
 
 if __name__ == "__main__":

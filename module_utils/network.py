@@ -21,7 +21,7 @@ _LISTEN = "0A"
 
 def addresses() -> list[tuple[str, str]]:
     """Each IPv4 address with its interface, an interface's primary one first."""
-    found = []
+    found: list[tuple[str, str]] = []
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
         kernel.send(struct.pack("=IHHIIB7x", 24, _RTM_GETADDR, _REQUEST_DUMP, 1, 0, socket.AF_INET))
         while True:

@@ -18,7 +18,7 @@ from rayfleet._findings import Finding, RefusalError
 from rayfleet._report import Report
 
 Result = dict[str, Any]
-_ANSWERS = ("observed", "cluster", "examined", "ansible_facts")
+_ANSWERS = ("observed", "cluster", "examined", "packed", "ansible_facts")
 _MOST_SHOWN = 50
 
 

@@ -1,0 +1,24 @@
+"""No more actors than fit in RAM: each holds one slot, and hosts have as many as their memory holds.
+
+Declare `{slot: {per: {memory: 4GiB}}}`; `rayfleet check` shows the arithmetic.
+"""
+
+from collections import Counter
+
+import ray
+
+
+@ray.remote(num_cpus=0, resources={"slot": 1})
+class Model:
+    def host(self) -> str:
+        return ray.get_runtime_context().get_node_labels()["rayfleet/host"]
+
+
+ray.init()
+models = [Model.remote() for _ in range(int(ray.cluster_resources()["slot"]))]
+for host, count in sorted(Counter(ray.get([model.host.remote() for model in models])).items()):
+    print(f"{host} holds {count}")
+
+extra = Model.remote()
+started, _ = ray.wait([extra.host.remote()], timeout=3)
+print(f"one more {'started too' if started else 'waits'}")

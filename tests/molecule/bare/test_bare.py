@@ -1,0 +1,232 @@
+import json
+import os
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from hypothesis import example as also
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rayfleet._declare.resources import BUILT_IN, parse_name
+from rayfleet._declare.values import InvalidError
+from rayfleet._plan.command import offer_arguments
+from rayfleet._plan.templates import argument, environment_file
+from tests.molecule.harness import (
+    BIN,
+    ENV,
+    INVENTORIES,
+    ROOT,
+    changed_hosts,
+    driver,
+    example,
+    lab,
+    meanwhile,
+    restarted,
+    root,
+    run,
+    ssh,
+    ssh_argv,
+    starts,
+    words,
+)
+
+INVENTORY = INVENTORIES / "head_only"
+
+
+def listing(host):
+    """Every file and account of a host, less what any login or boot leaves behind."""
+    noise = "^/(var/(log|tmp|cache|lib/systemd)|home/ops|root/.ansible|etc/.*-$|usr/lib/.*pyc)"
+    return root(
+        host, f"find / -xdev | grep -Ev '{noise}' | sort; cat /etc/passwd /etc/group"
+    ).split("\n")
+
+
+@pytest.fixture(scope="module")
+def pristine():
+    return listing("worker1")
+
+
+def test_a_head_alone_is_a_cluster(site):
+    assert site.verify("--probe")["hosts"]["head"]["live"]["address"] == "10.77.0.10"
+    assert "ran on head" in driver(example("whole_cluster"))
+
+
+def test_check_mode_on_a_fresh_host_shows_all_and_writes_nothing(site, pristine):
+    site.list_workers("worker1")
+    site.set("worker1", ray_resources={"camera": 1}, ray_temp_dir="/srv/fast/ray")
+    done = site.play("site", "--check", "--diff")
+    assert changed_hosts(done) == {"worker1"}
+    assert """+    --resources='{"camera": 1}'""" in done.stdout
+    assert "worker1: build the environment" in done.stdout
+    assert listing("worker1") == pristine
+
+
+def test_all_that_stands_in_the_way_is_refused_together(site, pristine):
+    server = "systemd-run --unit other python3 -m http.server 52365; sleep 1"
+    with (
+        site.edited("worker1", ray_resources={"object_store_memory": "100GiB", "GPU": 1}),
+        meanwhile("worker1", server, "systemctl stop other"),
+        meanwhile(
+            "worker2", "mv /run/systemd/system /run/hidden", "mv /run/hidden /run/systemd/system"
+        ),
+    ):
+        site.list_workers("worker1", "worker2")
+        site.set("worker1", ray_service_groups=["no-such-group"])
+        said = site.refused()
+    for expected in (
+        "[object-store-too-large] worker1: object_store_memory is 100GiB, but its /dev/shm",
+        "[gpus-missing] worker1",
+        "[port-in-use] worker1: port 52365 (agent_http) is held by python3",
+        "[account-missing] worker1",
+        "[no-systemd] worker2",
+        "[python-mismatch] worker2",
+        "3.11.2 head, worker1",
+    ):
+        assert expected in said
+    assert listing("worker1") == pristine
+
+
+@pytest.mark.parametrize(
+    ("target", "variables", "expected"),
+    [
+        ("worker1", {"ray_node_ip": "10.78.0.99"}, "[address-not-on-host] worker1"),
+        ("head", {"ray_node_ip": "127.0.1.1"}, "[address-loopback] head"),
+        ("all", {"ray_cluster_name": "other"}, "[other-cluster] head: belongs to the cluster lab"),
+        ("worker1", {"ray_python": "/usr/bin/python2"}, "[python-unusable] worker1"),
+    ],
+)
+def test_refusals(site, target, variables, expected):
+    with site.edited(target, **variables):
+        assert expected in site.refused()
+
+
+def test_too_little_disk_is_refused(site):
+    with meanwhile("worker1", "mount -t tmpfs -o size=100m small /opt", "umount /opt"):
+        assert "[disk-low] worker1: /opt/ray has 100MiB free" in site.refused()
+
+
+def kill_during(site, task, seconds):
+    """Kill a run some time into a task. Ansible's workers lead sessions, so find them first."""
+    env = ENV | {"PYTHONUNBUFFERED": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(site.argv(), env=env, text=True, **pipes) as process:
+        assert any(task in line for line in process.stdout)
+        time.sleep(seconds)
+        workers = run("ps", "-o", "pid=", "--ppid", process.pid, expect=None).stdout.split()
+        process.kill()
+        for worker in workers:
+            with suppress(ProcessLookupError):
+                os.killpg(int(worker), signal.SIGKILL)
+
+
+def test_killed_runs_are_completed_by_two_at_once_which_touch_only_the_new_host(site):
+    before = starts("head")
+    kill_during(site, "Send the packages", 0.7)
+    kill_during(site, "Build the environment", 3)
+    lab("power-off", "worker1")  # so that the build does not finish by itself
+    lab("power-on", "worker1")
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: site.play(expect=None), range(2)))
+    assert any(done.returncode == 0 for done in runs), runs[0].output
+    assert changed_hosts(site.play()) == restarted(before) == set()
+    assert root("worker1", "ls /opt/ray/incoming") == ""
+
+
+def test_a_restart_that_a_killed_run_still_owes_is_made(site):
+    site.set("worker1", ray_env={"GREETING": 'a "b" $c \\ %d\nnext line'})
+    before = starts("worker1")
+    kill_during(site, "Start Ray", 0)
+    assert "GREETING" in root("worker1", "cat /etc/ray/service.env")
+    site.play()
+    assert restarted(before) == {"worker1"}
+    script = """
+import os, ray
+task = ray.remote(resources={"camera": 1})(lambda: os.environ["GREETING"])
+print(repr(ray.get(task.remote())))
+"""
+    assert repr('a "b" $c \\ %d\nnext line') in driver(script)
+
+
+def is_accepted(name):
+    with suppress(InvalidError):
+        return parse_name(name) not in BUILT_IN
+    return False
+
+
+NASTY = st.sampled_from([*"\\'\"%$;` #{}=", "%h", "${HOME}", "$$", "\\n", "\\x41"])
+TEXT = st.lists(NASTY | st.characters(min_codepoint=32, max_codepoint=126), max_size=8).map("".join)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.dictionaries(TEXT.filter(is_accepted), st.integers(1, 10**14), max_size=8), TEXT)
+@also({"ends with \\": 1, "'; id; '": 2}, ";")
+def test_any_map_reaches_a_process_through_systemd_intact(resources, text):
+    arguments = [text, *offer_arguments("node", resources, {}, {})]
+    script = (
+        "import json, os, sys; json.dump([os.environ['X'], *sys.argv[1:]], open('/run/got', 'w'))"
+    )
+    command = " \\\n    ".join(map(argument, ["/usr/bin/python3", "-c", script, *arguments]))
+    unit = f"[Service]\nType=oneshot\nEnvironmentFile=/run/echo.env\nExecStart={command}\n"
+    files = {
+        "/run/systemd/system/echo.service": unit,
+        "/run/echo.env": environment_file({"X": text}),
+    }
+    write = 'import json, sys; [open(p, "w").write(c) for p, c in json.load(sys.stdin).items()]'
+    start = "systemctl daemon-reload && systemctl reset-failed && systemctl start echo"
+    got = root(
+        "worker1", f"python3 -c '{write}' && {start} && cat /run/got", stdin=json.dumps(files)
+    )
+    assert json.loads(got) == [text, *arguments]
+    assert json.loads(json.loads(got)[3].partition("=")[2]) == resources
+
+
+def test_a_dead_worker_can_be_removed(site):
+    assert "[host-unknown] head" in site.refused("remove_workers", "-e", "ray_remove=head")
+    lab("power-off", "worker1")
+    try:
+        assert "was not cleaned" in words(site.play("remove_workers", "-e", "ray_remove=worker1"))
+    finally:
+        lab("power-on", "worker1")
+    site.heals()
+
+
+def test_a_removed_worker_is_as_it_was(site, pristine):
+    site.play("remove_workers", "-e", "ray_remove=worker1")
+    assert listing("worker1") == pristine
+    site.list_workers()
+    site.verify()
+
+
+def test_uninstalling_needs_confirmation_and_leaves_the_users_files(site):
+    assert "ray_confirm=lab" in site.refused("uninstall")
+    root("head", "touch /opt/ray/mine")
+    site.play("uninstall", "-e", "ray_confirm=lab")
+    assert [line for line in listing("head") if "/ray" in line or line.startswith("ray:")] == [
+        "/opt/ray",
+        "/opt/ray/mine",
+    ]
+    assert changed_hosts(site.play("uninstall", "-e", "ray_confirm=lab")) == set()
+
+
+def test_a_controller_with_no_network_deploys_to_itself_from_a_bundle(site, tmp_path):
+    kit = tmp_path / "kit"
+    run(BIN / "rayfleet", "bundle", "-i", site.path, kit / "bundle")
+    run(BIN / "uv", "pip", "install", "--python-version=3.11", "--target", kit / "tools", ROOT)
+    (kit / "hosts").write_text(
+        "[ray_head]\nlocalhost ansible_connection=local ray_wheelhouse=bundle ray_extras=[]\n"
+    )
+    with subprocess.Popen(["tar", "-cC", kit, "."], stdout=subprocess.PIPE) as tar:
+        subprocess.run(ssh_argv("worker1", "tar -x"), stdin=tar.stdout, check=True)
+    playbook = "LC_ALL=C.UTF-8 PYTHONPATH=$PWD/tools python3 -m ansible playbook"
+    deploy = f"{playbook} rayfleet.cluster.site -i hosts"
+
+    wheel = "$(ls bundle/ray-*.whl)"
+    ssh("worker1", f"echo damage >> {wheel}")
+    assert "is damaged" in words(ssh("worker1", deploy, expect="failure"))
+    assert root("worker1", "ls /opt") == ""
+    ssh("worker1", f"truncate --size -7 {wheel}")
+    assert "matches the inventory" in ssh("worker1", deploy).stdout

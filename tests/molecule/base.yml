@@ -1,0 +1,26 @@
+---
+# What the scenarios share. Each names its lab hosts and its inventory in its own molecule.yml.
+prerun: false
+ansible:
+  cfg:
+    defaults:
+      forks: 50
+      display_skipped_hosts: false
+  playbooks:
+    create: ../create.yml
+    converge: ../../../site.yml
+    destroy: ../destroy.yml
+verifier:
+  name: testinfra
+  directory: .
+  options:
+    v: true
+    durations: 0
+    durations-min: 5
+scenario:
+  test_sequence:
+    - create
+    - converge
+    - idempotence
+    - verify
+    - destroy

@@ -1,0 +1,146 @@
+import json
+import tarfile
+
+from tests.molecule.harness import (
+    INVENTORIES,
+    changed_hosts,
+    codes,
+    driver,
+    example,
+    lab,
+    restarted,
+    root,
+    running,
+    starts,
+    words,
+)
+
+INVENTORY = INVENTORIES / "oldest"
+HOSTS = ("head", "worker1", "worker2")
+NEWEST = "2.61.0"
+
+TASK_OF_20_SECONDS = """
+import time, ray
+ray.init()
+task = ray.remote(resources={"slot1": 1}, max_retries=0)(lambda: time.sleep(20) or "finished")
+result = task.remote()
+while ray.available_resources()["slot1"] == 2:
+    time.sleep(0.1)
+print("ready")
+input()
+print(ray.get(result))
+"""
+IDLE_JOB = "import ray; ray.init(); print('ready'); input()"
+
+SPILL = """
+import glob, ray
+ray.init()
+
+@ray.remote(resources={"slot2": 1})
+def overflow():
+    kept = [ray.put(bytes(60 << 20)) for _ in range(5)]
+    return kept and glob.glob("/srv/spill/rayfleet/spill/*/*")
+
+print("spilled", bool(ray.get(overflow.remote())))
+"""
+
+
+def ray_versions():
+    return {json.loads(root(host, "cat /etc/ray/node.json"))["version"] for host in HOSTS}
+
+
+def test_a_restart_drains_first_also_on_the_oldest_ray(site):
+    before = starts(*HOSTS)
+    with running(TASK_OF_20_SECONDS) as job:
+        site.play("restart", "--limit", "worker1")
+    assert "finished" in job.output
+    assert restarted(before) == {"worker1"}
+
+
+def test_what_would_end_all_jobs_is_refused_while_one_runs(site):
+    before = starts(*HOSTS)
+    with running(IDLE_JOB):
+        with site.edited("head", ray_labels={"new": "yes"}):
+            assert "[jobs-running] head" in site.refused()
+        with site.edited("all", ray_version=NEWEST):
+            assert "ray_interrupt_jobs" in site.refused()
+            assert "[whole-cluster-needed]" in site.refused("site", "--limit", "head,worker1")
+            assert "[whole-cluster-needed]" in site.refused("site", "--limit", "worker1")
+        assert "[jobs-running]" in site.refused("stop")
+    assert restarted(before) == set()
+
+
+def test_a_version_that_fails_is_taken_back(site):
+    lock = root("head", "cat /etc/ray/lock.json")
+    with site.edited("all", ray_version=NEWEST):
+        site.set("worker2", ray_env={"RAY_num_workers_soft_limit": "many"})
+        said = words(site.play(expect="failure"))
+    assert "[service-crashing] worker2" in said
+    assert "went back" in said
+    assert ray_versions() == {"2.52.0"}
+    assert root("head", "cat /etc/ray/lock.json") == lock
+    assert changed_hosts(site.play()) == set()
+
+
+def test_the_upgrade_from_the_oldest_to_the_newest(site):
+    site.set("all", ray_version=NEWEST)
+    with running(IDLE_JOB):
+        site.play("site", "-e", "ray_interrupt_jobs=true")
+    assert ray_versions() == {NEWEST}
+    assert "ran on head worker1 worker2" in driver(example("whole_cluster"))
+    assert len(root("worker1", "ls /opt/ray/envs").split()) == 2
+
+
+def test_a_package_restarts_only_its_hosts_and_older_environments_go(site):
+    before = starts(*HOSTS)
+    site.set("worker1", ray_pip_packages=["six==1.16.0", "iniconfig"])
+    site.play()
+    assert restarted(before) == {"worker1"}
+    assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
+    envs = root("worker1", "ls /opt/ray/envs").split()
+    assert [env.partition("-")[0] for env in envs] == [f"ray{NEWEST}"] * 2
+    assert "ray-2.52.0" not in root("worker1", "ls /opt/ray/wheels")
+
+
+def test_a_package_that_was_removed_by_hand_comes_back(site):
+    root("worker1", "ray-run python -m pip uninstall --yes iniconfig")
+    assert "put the packages right: iniconfig" in site.play().stdout
+    assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
+
+
+def test_a_bad_setting_stops_after_the_first_batch(site):
+    before = starts(*HOSTS)
+    bad = {"ray_env": {"RAY_num_workers_soft_limit": "many"}}
+    with site.edited("worker1", **bad):
+        site.set("worker2", **bad)
+        site.set("all", ray_serial=1)
+        assert "[service-crashing] worker1" in words(site.play(expect="failure"))
+    assert restarted(before) == {"worker1"}
+
+
+def test_an_unreachable_worker_is_named_and_the_others_converge(site):
+    lab("power-off", "worker1")
+    site.set("worker2", ray_temp_dir="/srv/scratch", ray_spill_dir="/srv/spill")
+    try:
+        assert "[host-unreachable] worker1" in words(site.play(expect="failure"))
+        assert codes(site.verify("-l", "worker2")) == set()
+    finally:
+        lab("power-on", "worker1")
+    assert root("worker2", "ls /srv/scratch/rayfleet/tmp/session_latest/logs/raylet.out")
+    assert "spilled True" in driver(SPILL)
+
+
+def test_logs_are_collected_in_one_archive(site, tmp_path):
+    site.play("collect_logs", "-e", f"ray_logs_dir={tmp_path}")
+    (path,) = tmp_path.iterdir()
+    with tarfile.open(path) as archive:
+        names = archive.getnames()
+    assert {f"{host}/ray.service.journal" for host in HOSTS} <= set(names)
+    assert any(name.startswith("worker2/") and name.endswith("raylet.out") for name in names)
+
+
+def test_stop_and_start_again(site):
+    site.play("stop")
+    assert {root(host, "systemctl is-active ray", expect=3) for host in HOSTS} == {"inactive"}
+    assert root("worker2", "pgrep -u ray", expect=1) == ""
+    site.play()

@@ -1,0 +1,215 @@
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from tests.molecule.harness import (
+    BIN,
+    ROOT,
+    changed_hosts,
+    codes,
+    driver,
+    example,
+    finding,
+    restarted,
+    root,
+    run,
+    ssh,
+    starts,
+    words,
+)
+
+INVENTORY = ROOT / "inventory/lab"
+HOSTS = ("head", "worker1", "worker2", "worker3")
+UNIT = "/etc/systemd/system/ray.service"
+WORKER2 = {"detector2": 2, "tracker2": 4, "stream2": 4}
+HOSTILE_NAME = "a b'c\"d %h $HOME \\n; `id`"
+
+
+def test_the_two_commands_work_as_written():
+    before = starts(*HOSTS)
+    deploy = run(BIN / "ansible-playbook", "site.yml", "-i", "inventory/lab", "-vvv")
+    assert changed_hosts(deploy) == restarted(before) == set()
+    modules = Counter(re.findall(r"^<(\S+)> SSH: EXEC", deploy.stdout, re.MULTILINE))
+    assert modules == {"10.77.0.10": 2, "10.77.0.11": 1, "10.77.0.12": 1, "10.77.0.13": 1}
+    table = run(BIN / "ray-verify", "-i", "inventory/lab").stdout
+    assert re.search(r"detector2 +2 +2", table)
+
+
+def test_the_unit():
+    unit = root("worker2", f"cat {UNIT}")
+    assert "ray start --block" in unit
+    assert """--resources='{"detector2": 2, "stream2": 4, "tracker2": 4}'""" in unit
+    assert root("worker2", "systemctl is-enabled ray") == "enabled"
+    assert root("worker2", "ps -o user= -C raylet") == "ray"
+    assert root("worker2", f"systemd-analyze verify {UNIT} 2>&1") == ""
+    assert root("worker2", "ls /opt/ray/current/lib/*/site-packages/ray/__pycache__/actor.*.pyc")
+
+
+def test_every_open_port_is_pinned_and_the_dashboard_is_on_loopback(site):
+    declared = site.verify()["hosts"]
+    for host in ("head", "worker1"):
+        pinned = {
+            22,
+            *(int(p) for p in declared[host]["declared"]["ports"].values() if p.isdigit()),
+        }
+        sockets = [line.split()[3] for line in root(host, "ss -ltnH").splitlines()]
+        ports = {int(s.rpartition(":")[2]) for s in sockets if "127.0.0.1" not in s}
+        assert {port for port in ports if not 10002 <= port <= 19999} <= pinned - {8265}
+
+
+def test_eighteen_actors_start_each_on_its_host_and_one_more_waits():
+    *placed, summary = driver(example("detect_track_stream")).splitlines()
+    placed = [line for line in placed if " runs on " in line]
+    assert len(placed) == 18
+    assert all(re.fullmatch(r"[a-z]+(\d) runs on worker\1", line) for line in placed)
+    assert summary == "18 actors run; one more waits"
+
+
+def test_a_bare_init_joins_from_a_worker_with_no_environment_as_under_cron():
+    done = ssh("worker1", "env -i /opt/ray/current/bin/python -", stdin=example("whole_cluster"))
+    assert "ran on head worker1 worker2 worker3" in done.stdout
+
+
+def test_other_logins_cannot_run_jobs():
+    done = ssh("head", "ray-run python -c pass", user="mallory", expect=2)
+    assert "ray_users" in done.stderr
+    script = "import ray; ray.init(); print('joined')"
+    done = ssh("head", "/opt/ray/current/bin/python -", "mallory", stdin=script, expect="failure")
+    assert "joined" not in done.stdout
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_a_submitted_job_with_a_working_dir_and_packages(installer):
+    wheel = """
+import zipfile
+with zipfile.ZipFile("job/tiny-1.0-py3-none-any.whl", "w") as wheel:
+    wheel.writestr("tiny.py", "ANSWER = 42")
+    wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0")
+    wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+    wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+open("job/main.py", "w").write(
+    "import ray; print('answer', ray.get(ray.remote(lambda: __import__('tiny').ANSWER).remote()))"
+)
+"""
+    ssh("head", "mkdir -p job && python3 -", stdin=wheel)
+    path = "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/tiny-1.0-py3-none-any.whl"
+    runtime_env = json.dumps({installer: [path]})
+    submit = f"ray job submit --working-dir job --runtime-env-json '{runtime_env}'"
+    assert "answer 42" in ssh("head", f"ray-run {submit} -- python main.py").stdout
+
+
+def test_swapped_maps_fail_though_the_totals_are_equal(site):
+    with site.edited("worker1", ray_resources=WORKER2):
+        site.set("worker2", ray_resources={"detector1": 1, "tracker1": 2, "stream1": 1})
+        report = site.verify(expect=1)
+    assert codes(report) == codes(report, "worker1") == {"resource-missing", "resource-extra"}
+
+
+def test_reordered_templated_and_vaulted_values_are_the_same_values(site, tmp_path):
+    password = tmp_path / "password"
+    password.write_text("open sesame")
+    vault = ("--vault-password-file", password)
+    secret = run(BIN / "ansible-vault", "encrypt_string", *vault, "2", "--name", "cameras").stdout
+    resources = {
+        "stream2": "{{ cameras | int * 2 }}",
+        "tracker2": "4",
+        "detector2": "{{ cameras }}",
+    }
+    with site.edited("worker2", ray_resources=resources):
+        with (site.path / "host_vars/worker2.yml").open("a") as file:
+            file.write(secret)
+        assert changed_hosts(site.play("site", *vault)) == set()
+        assert site.verify(*vault)["hosts"]["worker2"]["declared"]["resources"]["stream2"] == 4
+        assert codes(site.verify(expect=2)) == {"template-failed"}
+
+
+def test_editing_one_map_is_shown_by_check_and_restarts_that_host_alone(site):
+    resources = {"0-0": 9990000, "object_store_memory": "300MiB", HOSTILE_NAME: 1}
+    site.set("worker2", ray_resources=WORKER2 | resources, ray_labels={"rack": 7})
+    site.set("worker2", ray_users=["ops", "alice"])
+    before, unit = starts(*HOSTS), root("worker2", f"cat {UNIT}")
+
+    dry = site.play("site", "--check", "--diff")
+    assert changed_hosts(dry) == {"worker2"}
+    assert "worker2: restart Ray: the unit changed" in dry.stdout
+    assert "+    --object-store-memory=314572800" in dry.stdout
+    assert root("worker2", f"cat {UNIT}") == unit
+
+    site.play("site", "--limit", "worker2")
+    assert restarted(before) == {"worker2"}
+    assert changed_hosts(site.play()) == set()
+    live = site.verify()["hosts"]["worker2"]["live"]
+    assert (live["resources"][HOSTILE_NAME], live["labels"]["rack"]) == (1, "7")
+
+
+def test_a_members_driver_pins_work_after_that_restart():
+    for user in ("alice", "ops"):
+        said = driver(example("pin_to_host"), "worker2", "worker2 0-0", user=user)
+        assert said.splitlines()[-2:] == ["by label: worker2", "by resource: worker2"]
+
+
+def test_object_stores_have_their_exact_sizes():
+    sizes = dict(line.split() for line in driver(example("object_stores")).splitlines())
+    assert sizes == dict.fromkeys(HOSTS, "209715200") | {"worker2": "314572800"}
+
+
+def test_slots_follow_memory_and_facts_may_be_used(site):
+    memory = int(root("worker1", "awk '/MemTotal/ {print $2}' /proc/meminfo")) * 1024
+    per = {"per": {"memory": memory // 2 - 4096}}
+    cores = "{{ ansible_facts.processor_nproc }}"
+    site.set("worker1", ray_resources={"slot": per, "cores": cores})
+    assert "ray_gather_facts" in site.refused()
+    site.set("all", ray_gather_facts=True)
+    site.play()
+    declared = site.verify()["hosts"]["worker1"]["declared"]
+    assert declared["resources"]["slot"] == 2
+    assert declared["resources"]["cores"] == int(root("worker1", "nproc"))
+    assert declared["derivations"]["slot"].endswith("= 2")
+    assert driver(example("memory_slots")).splitlines()[-2:] == [
+        "worker1 holds 2",
+        "one more waits",
+    ]
+
+
+def test_a_hand_edit_is_put_right_and_a_drop_in_stays(site):
+    dropin = f"{UNIT}.d/mine.conf"
+    unit = root("worker3", f"cat {UNIT}")
+    root("worker3", f"mkdir {UNIT}.d && printf '[Service]\\nEnvironment=MINE=1\\n' > {dropin}")
+    root("worker3", f"""sed -i 's/"stream3": 1/"stream3": 5/' {UNIT}""")
+    root("worker3", "chmod 644 /etc/ray/token && systemctl daemon-reload && systemctl restart ray")
+    drift = finding(site.verify(expect=1), "resource-quantity")
+    assert (drift["host"], drift["expected"], drift["actual"]) == ("worker3", 1, 5)
+    assert changed_hosts(site.play()) == {"worker3"}
+    assert root("worker3", f"cat {UNIT}") == unit
+    assert root("worker3", "stat -c %a /etc/ray/token") == "640"
+    assert "MINE=1" in root("worker3", "systemctl show ray -P Environment")
+
+
+def test_the_roles_work_in_someone_elses_playbook(site):
+    site.set("worker3", ray_labels={"models": "yes"})
+    before = starts(*HOSTS)
+    packages = '{"system_packages": ["procps"]}'
+    done = site.play(ROOT / "examples/with_models/site.yml", "-e", packages)
+    assert restarted(before) == {"worker3"}, words(done)
+    assert "weights" in root("worker1", "cat /srv/models/detector.txt")
+    assert changed_hosts(site.play()) == set()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(site, tmp_path, source):
+    if source == "wheel":
+        run(BIN / "uv", "build", "--quiet", "--out-dir", tmp_path)
+        package = next(tmp_path.glob("*.whl"))
+    else:
+        package = f"rayfleet @ git+{ROOT.as_uri()}"
+    venv = tmp_path / "venv"
+    run(BIN / "uv", "venv", "--python", BIN / "python", venv)
+    run(BIN / "uv", "pip", "install", "--python", venv, package)
+    options = {"cwd": tmp_path, "env": {"PATH": "/usr/bin:/bin"}}
+    root("worker3", "rm /usr/local/bin/ray-run")
+    done = run(venv / "bin/ansible-playbook", "rayfleet.cluster.site", "-i", site.path, **options)
+    assert changed_hosts(done) == {"worker3"}
+    assert str(venv) in done.stdout
+    assert "OK" in run(venv / "bin/ray-verify", "-i", site.path, **options).stdout

@@ -1,0 +1,62 @@
+"""The faults that a cluster recovers from by itself. The benchmark times these same ones."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.molecule.harness import lab, root, ssh
+
+WORKERS = ("worker1", "worker2")
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    inject: Callable[[], object]
+    """Returns at the moment of the fault, or at the end of the outage."""
+    target: int
+    """Seconds from then to a matching cluster."""
+    renews: tuple[str, ...] = ("worker1",)
+    """The hosts whose nodes start afresh. All others keep theirs."""
+
+
+def _signal(host, name, process):
+    return lambda: root(host, f"kill -{name} $(pgrep -u ray {process})")
+
+
+def _drain():
+    node = "$(pgrep -a -x raylet | grep -o 'node_id=[0-9a-f]*' | head -1 | cut -d= -f2)"
+    reason = "--reason DRAIN_NODE_REASON_PREEMPTION --reason-message test"
+    ssh("worker1", f"ray-run ray drain-node --node-id {node} {reason}")
+
+
+def _power_cut(*hosts):
+    lab("power-off", *hosts)
+    for host in hosts:
+        lab("power-on", host)
+
+
+def cut_off(seconds):
+    lab("unplug", "worker1")
+    time.sleep(seconds)
+    lab("plug", "worker1")
+
+
+ALL = ("head", *WORKERS)
+FAULTS = (
+    Fault("raylet killed", _signal("worker1", "KILL", "-x raylet"), 15),
+    Fault(
+        "agent killed",
+        _signal("worker1", "KILL", "-f '^ray::Dashboard[A]|dashboard/agen[t].py' -n"),
+        15,
+    ),
+    Fault("node drained", _drain, 15),
+    Fault("worker power cut", lambda: _power_cut("worker1"), 15),
+    Fault("worker cut off for 90 s", lambda: cut_off(90), 15),
+    Fault("GCS killed", _signal("head", "KILL", "-x gcs_server"), 30, ALL),
+    Fault("head restarted", lambda: root("head", "systemctl restart --no-block ray"), 30, ALL),
+    Fault("head power cut", lambda: _power_cut("head"), 30, ALL),
+    Fault("all booted, the head last", lambda: _power_cut(*WORKERS, "head"), 30, ALL),
+    Fault("raylet frozen", _signal("worker1", "STOP", "-x raylet"), 75),
+    Fault("GCS frozen", _signal("head", "STOP", "-x gcs_server"), 120, ALL),
+)

@@ -1,0 +1,82 @@
+import time
+
+import pytest
+
+from tests.molecule.faults.catalogue import ALL, FAULTS, cut_off
+from tests.molecule.harness import INVENTORIES, driver, lab, restarted, root, running, starts, until
+
+INVENTORY = INVENTORIES / "small"
+
+LONG_TASK = """
+import time, ray
+ray.init()
+task = ray.remote(resources={"slot1": 1}, max_retries=0)(lambda: time.sleep(25) or "finished")
+result = task.remote()
+while ray.available_resources()["slot1"] == 2:
+    time.sleep(0.1)
+print("ready")
+input()
+print(ray.get(result))
+"""
+
+COUNTER = """
+import ray
+ray.init(namespace="test")
+
+@ray.remote(resources={"slot1": 1})
+class Counter:
+    count = 0
+
+    def add(self):
+        self.count += 1
+        return self.count
+
+counter = Counter.options(name="counter", lifetime="detached", get_if_exists=True).remote()
+print(ray.get(counter.add.remote()))
+"""
+
+
+def node_ids(report):
+    return {name: host["live"]["node_id"] for name, host in report["hosts"].items()}
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+def test_the_cluster_recovers(site, fault):
+    before, started = node_ids(site.heals()), starts(*fault.renews)
+    fault.inject()
+    until(lambda: time.sleep(1) or restarted(started) == set(fault.renews), 2 * fault.target + 60)
+    after = node_ids(site.heals())
+    assert {host for host in before if after[host] != before[host]} == set(fault.renews)
+
+
+def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
+    before = starts(*ALL)
+    with running(LONG_TASK) as job:
+        cut_off(10)
+        root("worker1", "for n in $(seq 8); do timeout 15 sh -c 'while :; do :; done' & done; wait")
+    assert "finished" in job.output
+    assert restarted(before) == set()
+    site.verify()
+
+
+def test_old_sessions_are_pruned_and_nothing_lives_in_tmp():
+    sessions = root("head", "ls -d /var/lib/ray/tmp/session_2*").split()
+    assert len(sessions) == 5  # three old ones, the one before this start, and the live one
+    assert root("head", "readlink -f /var/lib/ray/tmp/session_latest") in sessions
+    assert root("head", "find /tmp -path '*session_*'") == ""
+
+
+def test_with_disk_storage_a_detached_actor_outlives_a_head_power_cut(site):
+    site.set("all", ray_head_storage="disk")
+    site.play()
+    assert driver(COUNTER).split()[-1] == "1"
+    workers = starts("worker1", "worker2")
+    lab("power-off", "head")
+    lab("power-on", "head")
+    site.heals()
+    assert driver(COUNTER).split()[-1] == "2"
+
+    site.set("head", ray_resources={"CPU": 0, "new": 1})
+    site.play()
+    assert restarted(workers) == set()
+    assert driver(COUNTER).split()[-1] == "3"

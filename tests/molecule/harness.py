@@ -1,0 +1,168 @@
+"""Driving the lab as an operator would: edit an inventory, run a command, log in to a host."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from lab.system import SSH_CONFIG
+
+ROOT = Path(__file__).parents[2]
+INVENTORIES = Path(__file__).parent / "inventories"
+BIN = Path(sys.executable).parent
+# Molecule's own Ansible settings must not reach the commands under test.
+ENV = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+
+
+def run(*argv, expect=0, stdin="", env=None, cwd=ROOT, timeout=600):
+    """`expect` is an exit code, "failure" for any but 0, or None for any."""
+    done = subprocess.run(
+        list(map(str, argv)),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=ENV | (env or {}),
+        cwd=cwd,
+        timeout=timeout,
+    )
+    done.output = done.stdout + done.stderr
+    as_expected = done.returncode != 0 if expect == "failure" else expect in (None, done.returncode)
+    assert as_expected, f"{argv} exited with {done.returncode}:\n{done.output[-6000:]}"
+    return done
+
+
+def ssh_argv(host, command, user="ops"):
+    return ["ssh", "-F", str(SSH_CONFIG), "-l", user, host, command]
+
+
+def ssh(host, command, user="ops", **options):
+    return run(*ssh_argv(host, command, user), **options)
+
+
+def root(host, command, **options):
+    return ssh(host, f"sudo sh -c {shlex.quote(command)}", **options).stdout.strip()
+
+
+def lab(*arguments):
+    run(sys.executable, "-m", "lab", *arguments)
+
+
+def driver(script, host="head", arguments="", **options):
+    """Run a Ray program to its end, and return what it printed."""
+    return ssh(host, f"ray-run python - {arguments}", stdin=script, timeout=180, **options).stdout
+
+
+def example(name):
+    return (ROOT / "examples" / f"{name}.py").read_text()
+
+
+@contextmanager
+def running(script, host="head"):
+    """A driver that has printed "ready". It gets a line on its input when the block ends."""
+    command = f"ray-run python -u -c {shlex.quote(script)}"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(ssh_argv(host, command), **pipes) as process:
+        try:
+            assert "ready\n" in iter(process.stdout.readline, "")
+            yield process
+            process.output = process.communicate("\n", timeout=120)[0]
+        finally:
+            process.kill()
+
+
+@contextmanager
+def meanwhile(host, do, undo):
+    root(host, do)
+    try:
+        yield
+    finally:
+        root(host, undo)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true in time"
+        time.sleep(0.5)
+    return result
+
+
+def starts(*hosts):
+    """An id of each host's current start of ray.service."""
+    return {host: root(host, "systemctl show ray -P InvocationID") for host in hosts}
+
+
+def restarted(before):
+    return {host for host, start in starts(*before).items() if start != before[host]}
+
+
+def codes(report, host=...):
+    return {f["code"] for f in report["findings"] if host in (..., f["host"])}
+
+
+def finding(report, code):
+    return next(f for f in report["findings"] if f["code"] == code)
+
+
+def words(done):
+    """Output with its line breaks and indentation undone."""
+    return " ".join(done.output.split())
+
+
+class Site:
+    """A copy of an inventory."""
+
+    def __init__(self, source, folder):
+        self.path = Path(shutil.copytree(source, folder))
+
+    def set(self, target, **variables):
+        """Set variables of a host or of `all`; None takes one away."""
+        path = self.path / ("group_vars" if target == "all" else "host_vars") / f"{target}.yml"
+        path.parent.mkdir(exist_ok=True)
+        merged = (yaml.safe_load(path.read_text()) if path.exists() else {}) | variables
+        kept = {name: value for name, value in merged.items() if value is not None}
+        path.write_text(yaml.safe_dump(kept, sort_keys=False))
+
+    @contextmanager
+    def edited(self, target, **variables):
+        kept = Path(shutil.copytree(self.path, self.path.with_name(f"kept{time.time_ns()}")))
+        self.set(target, **variables)
+        try:
+            yield
+        finally:
+            shutil.rmtree(self.path)
+            kept.rename(self.path)
+
+    def list_workers(self, *names):
+        (self.path / "workers").write_text("\n".join(["[ray_worker]", *names]))
+
+    def argv(self, playbook="site", *arguments):
+        name = playbook if "/" in str(playbook) else f"rayfleet.cluster.{playbook}"
+        return [BIN / "ansible-playbook", name, "-i", self.path, *arguments]
+
+    def play(self, playbook="site", *arguments, **options):
+        return run(*self.argv(playbook, *arguments), **options)
+
+    def refused(self, playbook="site", *arguments):
+        said = words(self.play(playbook, *arguments, expect="failure"))
+        assert "Refused, with nothing changed" in said, said
+        return said
+
+    def verify(self, *arguments, **options):
+        command = (BIN / "ray-verify", "-i", self.path, "--format", "json", *arguments)
+        return json.loads(run(*command, **options).stdout)
+
+    def heals(self, seconds=120):
+        return self.verify("--wait", seconds)
+
+
+def changed_hosts(done):
+    recap = [line.split() for line in done.stdout.partition("PLAY RECAP")[2].splitlines()[1:]]
+    return {row[0] for row in recap if row and "changed=0" not in row}
