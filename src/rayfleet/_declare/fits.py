@@ -36,6 +36,8 @@ def with_fits(report: Report, needs: Mapping[str, Fraction]) -> Report:
         guess = nearest(name, known)
         message = f"no host declares {name}"
         hint = f"Did you mean {guess}?" if guess else "Declare it in a host's ray_resources."
+        if name == "GPU":
+            hint = "A deploy finds the cards itself; to count them offline, declare GPU."
     else:
         limits = ", ".join(sorted({fit.limit for fit in hosts.values() if fit.limit}))
         message = f"no single host has enough; the limit is {limits}"

@@ -18,7 +18,7 @@ from rayfleet._declare.spec import (
     Settings,
     variables_of,
 )
-from rayfleet._declare.typos import mistyped_groups
+from rayfleet._declare.typos import mistyped_group_vars, mistyped_groups
 from rayfleet._findings import Code, Finding, some_of
 
 MAX_HOSTS = 5000
@@ -45,12 +45,13 @@ def declare(
     settings, disagreements = _agree(readings)
     findings = (
         *mistyped_groups(groups),
+        *mistyped_group_vars({host.base for host in hosts}, groups),
         *_check_groups(heads, workers),
         *(finding for reading in readings for finding in reading.findings),
         *disagreements,
         *_check_settings(settings, head),
         *_check_head_ports(nodes, head),
-        *shared_addresses((h.name, (nodes[h.name].ssh_address, *h.route)) for h in hosts),
+        *shared_addresses((h.name, (nodes[h.name].ssh_address.lower(), *h.route)) for h in hosts),
         *shared_addresses(
             (node.name, (node.node_ip,))
             for node in nodes.values()
@@ -82,15 +83,15 @@ def _agree(readings: Sequence[Reading]) -> tuple[Settings, list[Finding]]:
         opinions = [
             (reading.spec.name, reading.settings.get(field, getattr(defaults, field)))
             for reading in readings
-            if field in reading.settings or variable.on_every_host
+            if field in reading.settings or (variable.on_every_host and field not in reading.unread)
         ]
         if not opinions:
             continue
         first, agreed[field] = opinions[0]
         if others := [(host, value) for host, value in opinions if value != agreed[field]]:
-            ours, theirs = (
-                ("one value", "another") if variable.secret else (agreed[field], others[0][1])
-            )
+            ours, theirs = _shown(agreed[field]), _shown(others[0][1])
+            if variable.secret:
+                ours, theirs = "one value", "another"
             findings.append(
                 Finding(
                     Code.SETTING_DISAGREES,
@@ -102,6 +103,12 @@ def _agree(readings: Sequence[Reading]) -> tuple[Settings, list[Finding]]:
                 )
             )
     return replace(defaults, **agreed), findings
+
+
+def _shown(setting: object) -> str:
+    if isinstance(setting, tuple):
+        return f"[{', '.join(map(str, setting))}]"
+    return str(setting).lower() if isinstance(setting, bool) else str(setting)
 
 
 def _check_settings(settings: Settings, head: str) -> Iterator[Finding]:

@@ -8,7 +8,15 @@ from typing import Any, Generic, TypeVar
 from packaging.requirements import Requirement
 
 from rayfleet._declare.software import parse_package
-from rayfleet._declare.values import InvalidError, Problems, Untemplated, as_list, as_map
+from rayfleet._declare.values import (
+    InvalidError,
+    Problems,
+    Untemplated,
+    as_list,
+    as_map,
+    as_written,
+    leading_word,
+)
 from rayfleet._findings import Code
 
 T = TypeVar("T")
@@ -30,7 +38,7 @@ def _merge(name: str, layers: Mapping[str, Mapping[str, T]], problems: Problems)
         for key in sorted(entries.keys() - plain.keys()):
             first, value = merged.setdefault(key, (layer, entries[key]))
             with problems.about(f"{layer}[{key}]"):
-                if value != entries[key]:
+                if value != entries[key] and None not in (value, entries[key]):
                     raise InvalidError(
                         f"{first} gives it another value",
                         f"Make the layers agree, or settle it in {name}, which wins.",
@@ -68,14 +76,14 @@ class LayeredMap(Generic[T]):
     def _read_layer(self, layer: str, value: object, problems: Problems) -> dict[str, T | None]:
         entries: dict[str, T | None] = {}
         if isinstance(value, Untemplated):
-            problems.is_known(layer, value)
+            problems.is_known(layer, value, secret=self.secret)
             return entries
         with problems.about(layer, ... if self.secret else value):
             written = as_map(value)
             _limit(written)
             for key, item in written.items():
-                subject = f"{layer}[{getattr(key, 'spelling', str(key)[:80])}]"
-                known = problems.is_known(subject, item)
+                subject = f"{layer}[{leading_word(key) if self.secret else as_written(key)[:80]}]"
+                known = problems.is_known(subject, item, secret=self.secret)
                 with problems.about(subject, item if known and not self.secret else ...):
                     name = self.parse_key(key)
                     if name in entries:

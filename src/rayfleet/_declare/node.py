@@ -1,6 +1,7 @@
 """One host's variables become its spec."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from rayfleet._declare.layers import LayeredMap, read_packages
 from rayfleet._declare.offer import work_out
 from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
 from rayfleet._declare.software import PythonArchive
-from rayfleet._declare.spec import NodeSpec, Settings, variables_of
+from rayfleet._declare.spec import NodeSpec, Settings, Variable, variables_of
 from rayfleet._declare.typos import mistyped_variables
 from rayfleet._declare.values import InvalidError, Problems, Untemplated
 from rayfleet._findings import Code, Finding
@@ -26,7 +27,7 @@ class HostVariables:
 
     name: str
     values: Mapping[str, object]
-    """Our variables."""
+    """Our variables, and `ansible_host` if it could not be templated."""
     other_names: Collection[str] = ()
     """The other variables whose names start with "ray"."""
     ssh_address: str = ""
@@ -41,6 +42,8 @@ class Reading:
     spec: NodeSpec
     settings: Mapping[str, Any]
     """The cluster-wide settings that this host sets, by field."""
+    unread: Collection[str]
+    """Those that it sets to something wrong or not yet known, and so has no opinion on."""
     findings: list[Finding]
 
 
@@ -67,20 +70,27 @@ def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
         **fields,
     )
     settings = _read_fields(Settings, host, problems)
+    unread = [field for field, _, _ in _given(Settings, host) if field not in settings]
+    problems.is_known("ansible_host", host.values.get("ansible_host"))
     _check_identity(spec, problems)
     _check_resources(spec, problems)
-    return Reading(spec, settings, problems.findings)
+    return Reading(spec, settings, unread, problems.findings)
+
+
+def _given(spec: type, host: HostVariables) -> Iterator[tuple[str, Variable, object]]:
+    for field, variable in variables_of(spec):
+        if (value := host.values.get(variable.name)) not in (None, ""):
+            yield field, variable, value
 
 
 def _read_fields(
     spec: type, host: HostVariables, problems: Problems, only: str | None = None
 ) -> dict[str, Any]:
     fields = {}
-    for field, variable in variables_of(spec):
-        value = host.values.get(variable.name)
-        if only not in (None, field) or value in (None, ""):
+    for field, variable, value in _given(spec, host):
+        if only not in (None, field):
             continue
-        if problems.is_known(variable.name, value):
+        if problems.is_known(variable.name, value, secret=variable.secret):
             with problems.about(variable.name, ... if variable.secret else value):
                 parsed = variable.parse(value)
                 is_path = isinstance(parsed, Path)
@@ -106,7 +116,7 @@ def _check_identity(spec: NodeSpec, problems: Problems) -> None:
 def _check_resources(spec: NodeSpec, problems: Problems) -> None:
     sound = {}
     for name, quantity in spec.quantities.items():
-        if meant := next((b for b in BUILT_IN if name != b and name.lower() == b.lower()), None):
+        if meant := _built_in_meant(name):
             problems.warn(
                 Code.RESOURCE_CASE,
                 f"ray_resources[{name}] is a custom resource; Ray's own is {meant}",
@@ -126,11 +136,16 @@ def _check_resources(spec: NodeSpec, problems: Problems) -> None:
             raise InvalidError(cause, "Make the two agree.", Code.QUANTITY_INVALID)
 
 
+def _built_in_meant(name: str) -> str | None:
+    """`cpu`, `gpus` and `num_cpus` are all custom resources to Ray."""
+    stem = re.sub(r"^num_|s$", "", name.lower().replace("-", "_"))
+    return next((own for own in BUILT_IN if own != name and own.lower() == stem), None)
+
+
 def _check_basis(per: Per, spec: NodeSpec) -> None:
     for name in per.needs:
-        if name not in HARDWARE and (
-            name not in spec.resources or isinstance(spec.resources[name], Per)
-        ):
+        is_missing = spec.complete and name not in (*HARDWARE, *spec.resources)
+        if is_missing or isinstance(spec.resources.get(name), Per):
             raise InvalidError(
                 f"per cannot count from {name}",
                 "Count from CPU, GPU, memory, or a resource that this host has a number of.",

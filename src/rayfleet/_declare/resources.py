@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from rayfleet._declare.sizes import SMALLEST, parse_size
-from rayfleet._declare.values import InvalidError, as_map, as_name
+from rayfleet._declare.values import InvalidError, as_map, as_name, as_written
 from rayfleet._findings import Code
 from rayfleet._report import SIZE_RESOURCES
 
@@ -26,7 +26,7 @@ _BAD_NAMES = (
     (r"^bundle$|_group_", "the name collides with Ray's placement groups"),
     (r"^TPU$", "for TPU, Ray asks a cloud metadata service and waits for ever"),
 )
-_NUMBER = re.compile(r"-?\d+(_\d+)*(\.\d+)?(e[+-]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def checked(name: str, quantity: int) -> int:
 def _number(value: object) -> Fraction:
     if isinstance(value, bool):
         raise _invalid("a boolean is not a quantity", "Write 1 to offer it, or 0 not to.")
-    text = str(value).strip().lower()
+    text = as_written(value).strip().lower()  # so 010 is ten, as it is in INI, and not YAML's 8
     if len(text) > 64 or not _NUMBER.fullmatch(text):
         raise _invalid("this is not a number", "Write a whole number, such as 2.")
     if text.startswith("-"):

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from rayfleet._declare.values import InvalidError
+from rayfleet._declare.values import InvalidError, as_written
 from rayfleet._findings import Code
 
 # Ray's smallest object store. A bare number below it was surely meant in some larger unit.
@@ -21,7 +21,7 @@ _SIZE = re.compile(
 
 def parse_size(value: object) -> int:
     """Whole bytes, rounded down. GB is 10^9; GiB and Gi are 2^30."""
-    text = str(value).strip().lower()
+    text = " ".join(as_written(value).lower().split())
     match = _SIZE.fullmatch(text) if len(text) < 64 else None
     if not match:
         cause = "a comma in a size is ambiguous" if "," in text else "this is not a size"

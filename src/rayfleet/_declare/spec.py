@@ -14,9 +14,11 @@ from rayfleet._declare.offer import work_out
 from rayfleet._declare.resources import Quantity
 from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
 from rayfleet._declare.values import (
+    InvalidError,
     as_bool,
     as_list,
     host_path,
+    is_list,
     local_path,
     matching,
     one_of,
@@ -55,6 +57,13 @@ _account = matching(r"\w[\w.@-]{0,63}\$?", "Give the name of a user or group on 
 _url = matching(r"(https?|file)://\S+", "Give a URL that starts with https://, http:// or file://.")
 _token = matching(r"\s*[!-~]+\s*", "Use printable ASCII with no spaces: `openssl rand -hex 32`.")
 _serial = matching(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "Use a number of hosts, or one like 25%.")
+
+
+def _cards(value: object) -> tuple[int, ...]:
+    if not is_list(value):
+        hint = "List cards by index, as in [0, 1]. A number of GPUs goes in ray_resources."
+        raise InvalidError("this could be a count or an index", hint)
+    return set_of(whole_number(0, 255))(value)
 
 
 @dataclass(frozen=True)
@@ -159,9 +168,7 @@ class NodeSpec:
         default=(),
         metadata=_from("ray_extra_path", lambda value: tuple(map(host_path, as_list(value)))),
     )
-    gpus: tuple[int, ...] | None = field(
-        default=None, metadata=_from("ray_gpus", set_of(whole_number(0, 255)))
-    )
+    gpus: tuple[int, ...] | None = field(default=None, metadata=_from("ray_gpus", _cards))
     logical_gpus: bool = field(default=False, metadata=_from("ray_logical_gpus", as_bool))
     temp_dir: str | None = field(default=None, metadata=_from("ray_temp_dir", host_path))
     spill_dir: str | None = field(default=None, metadata=_from("ray_spill_dir", host_path))

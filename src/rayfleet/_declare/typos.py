@@ -1,8 +1,9 @@
 """Variables and groups that were meant to be ours. Other people's `ray_*` names pass."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
+from pathlib import Path
 
 from rayfleet._declare.spec import HEAD_GROUP, LAYERED, VARIABLES, WORKER_GROUP
 from rayfleet._findings import Code, Finding, nearest, some_of
@@ -23,11 +24,18 @@ _ELSEWHERE = {
     r"token": "ray_auth_token",
 }
 _PLAYBOOK_ARGUMENTS = ("ray_confirm", "ray_remove", "ray_logs_dir", "ray_monitoring_dir")
+_GROUPS = {"head": HEAD_GROUP, "master": HEAD_GROUP, "worker": WORKER_GROUP}
 _CLOSE = 0.8
 
 
 def _stem(name: str) -> str:
     return re.sub(r"^ray[_-]?", "", name.lower()).replace("-", "_")
+
+
+def _nearest(stem: str, known: Collection[str]) -> str | None:
+    """Swapped letters count too, though they make a short name look far off."""
+    swapped = (name for name in known if sorted(name) == sorted(stem))
+    return nearest(stem, known, _CLOSE) or next(swapped, None)
 
 
 def is_ours(name: str) -> bool:
@@ -40,7 +48,7 @@ def _meant(name: str) -> str | None:
     for pattern, meant in _ELSEWHERE.items():
         if re.fullmatch(pattern, stem):
             return meant
-    guess = nearest(stem, map(_stem, VARIABLES), _CLOSE)
+    guess = _nearest(stem, sorted(map(_stem, VARIABLES)))
     return f"ray_{guess}" if guess else None
 
 
@@ -58,16 +66,30 @@ def mistyped_variables(host: str, names: Collection[str]) -> Iterator[Finding]:
             yield Finding(Code.VARIABLE_UNKNOWN, host, message, hint, subject=name)
 
 
+def _group_meant(name: str) -> str | None:
+    guess = _nearest(_stem(name), _GROUPS) if name.lower().startswith("ray") else None
+    return _GROUPS[guess] if guess else None
+
+
+def mistyped_group_vars(inventories: Iterable[Path], groups: Collection[str]) -> Iterator[Finding]:
+    """Ansible silently skips the variables of a group that does not exist."""
+    for path in sorted(path for folder in inventories for path in folder.glob("group_vars/*")):
+        name = re.sub(r"\.(ya?ml|json)$", "", path.name)
+        meant = None if name in groups or re.search(r"[.~]", name) else _group_meant(name)
+        if meant and meant != name:
+            message = f"{path} is never read, since there is no group {name}"
+            yield Finding(Code.GROUP_UNKNOWN, None, message, f"Rename it to {meant}.", subject=name)
+
+
 def mistyped_groups(groups: Mapping[str, Collection[str]]) -> Iterator[Finding]:
     members = {*groups.get(HEAD_GROUP, ()), *groups.get(WORKER_GROUP, ())}
-    ours = {"head": HEAD_GROUP, "master": HEAD_GROUP, "worker": WORKER_GROUP}
     for name, hosts in groups.items():
-        guess = nearest(_stem(name), ours, _CLOSE) if name.lower().startswith("ray") else None
-        if guess and (left_out := [host for host in hosts if host not in members]):
+        meant = _group_meant(name)
+        if meant and (left_out := [host for host in hosts if host not in members]):
             yield Finding(
                 Code.GROUP_UNKNOWN,
                 None,
                 f"the group {name} means nothing to rayfleet, which leaves out {some_of(left_out)}",
-                f"Rename the group to {ours[guess]}, or list it under that group's children.",
+                f"Rename the group to {meant}, or list it under that group's children.",
                 subject=name,
             )

@@ -7,9 +7,30 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from rayfleet._declare.sources import VAULT_HINT
 from rayfleet._findings import Code, Finding, nearest
+
+_CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)|(?<=\w:)[^\s/]+(?=@)|(?<=\?)\w+=[^\s'\"]*")
+_TEMPLATE_FAILURES = {
+    "facts": (
+        Code.FACTS_NEEDED,
+        "it uses facts, which were not gathered",
+        "Set `ray_gather_facts: true` for all hosts to use facts.",
+    ),
+    "undefined": (
+        Code.TEMPLATE_FAILED,
+        "its Jinja uses something undefined",
+        "Define it for this host, or give it a default().",
+    ),
+    "vault": (Code.TEMPLATE_FAILED, "it cannot be decrypted", VAULT_HINT),
+    "jinja": (
+        Code.TEMPLATE_FAILED,
+        "its Jinja fails",
+        "Correct the Jinja, or mark text that holds {{ as !unsafe.",
+    ),
+}
 
 
 class InvalidError(ValueError):
@@ -24,8 +45,9 @@ class InvalidError(ValueError):
 class Untemplated:
     """Stands in for a value that Ansible could not template."""
 
-    error: str
-    needs_facts: bool
+    cause: Literal["facts", "undefined", "vault", "jinja"]
+    detail: str = field(default="", repr=False)
+    """Ansible's words, which may quote the value."""
 
 
 class SpelledInt(int):
@@ -38,6 +60,23 @@ class SpelledFloat(float):
     """A number that remembers how the file spelled it: YAML reads `1.10` as 1.1."""
 
     spelling: str
+
+
+def spelled(number: float, spelling: str) -> float:
+    if spelling == str(number):
+        return number
+    remembering = SpelledInt(number) if isinstance(number, int) else SpelledFloat(number)
+    remembering.spelling = spelling
+    return remembering
+
+
+def as_written(value: object) -> str:
+    return getattr(value, "spelling", None) or str(value)
+
+
+def leading_word(key: object) -> str:
+    """Enough of a key to find it by. After `KEY=` or `KEY:`, the rest may be a secret."""
+    return re.sub(r"(?s)[^\w.-].*", "...", as_written(key))[:80]
 
 
 @dataclass
@@ -56,24 +95,21 @@ class Problems:
             yield
         except InvalidError as error:
             shown = "" if value is ... else f" = {_abbreviate(value)}"
-            message = f"{subject}{shown}: {error.cause}"
+            message = f"{subject}{shown}: {_redact(error.cause)}"
             self.findings.append(Finding(error.code, self.host, message, error.hint))
 
     def warn(self, code: Code, message: str, hint: str) -> None:
         self.findings.append(Finding(code, self.host, message, hint, "warning"))
 
-    def is_known(self, subject: str, value: object) -> bool:
+    def is_known(self, subject: str, value: object, *, secret: bool = False) -> bool:
         """Whether a value was templated. If it was not and should have been, record why."""
-        failures = list(_untemplated(value))
+        failures = dict.fromkeys(_untemplated(value))
         for failure in failures:
-            if failure.needs_facts and self.facts_pending:
+            if failure.cause == "facts" and self.facts_pending:
                 continue
-            code, hint = (
-                (Code.FACTS_NEEDED, "Set `ray_gather_facts: true` for all hosts to use facts.")
-                if failure.needs_facts
-                else (Code.TEMPLATE_FAILED, "Correct the Jinja, or give the Vault password.")
-            )
-            self.findings.append(Finding(code, self.host, f"{subject}: {failure.error}", hint))
+            code, cause, hint = _TEMPLATE_FAILURES[failure.cause]
+            detail = "" if secret or not failure.detail else f": {_redact(failure.detail)}"
+            self.findings.append(Finding(code, self.host, f"{subject}: {cause}{detail}", hint))
         return not failures
 
 
@@ -85,15 +121,32 @@ def _untemplated(value: object) -> Iterator[Untemplated]:
             yield from _untemplated(item)
 
 
+def _redact(text: str) -> str:
+    """Without the passwords and queries of URLs, whichever variable they were put in."""
+    return _CREDENTIALS.sub("***", text) if len(text) <= 4096 else "(too long to show)"
+
+
 def _abbreviate(value: object) -> str:
-    shown = getattr(value, "spelling", None) or repr(value)
+    shown = _redact(getattr(value, "spelling", None) or repr(value))
     return shown if len(shown) <= 80 else f"{shown[:77]}..."
+
+
+def _from_json(text: str) -> object:
+    return json.loads(text, parse_float=lambda number: spelled(float(number), number))
+
+
+def _from_python(text: str) -> object:
+    tree = ast.parse(text, mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, float):
+            node.value = spelled(node.value, ast.get_source_segment(text, node) or "")
+    return ast.literal_eval(tree)
 
 
 def _decoded(value: object) -> object:
     """INI and `-e` deliver maps and lists as JSON or Python text, at times quoted twice."""
     if isinstance(value, str):
-        for decode in (json.loads, ast.literal_eval):
+        for decode in (_from_json, _from_python):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return _decoded(decode(value.strip()))
     return value
@@ -104,11 +157,15 @@ def as_map(value: object) -> Mapping[Any, Any]:
     if decoded is None or decoded == "":
         return {}
     if not isinstance(decoded, Mapping):
-        raise InvalidError(
-            "this is not a map",
-            "Write a map such as {name: 1}. On an INI host line, quote it: '{\"name\": 1}'.",
-        )
+        hint = "Write a map, as in {name: 1}."
+        if isinstance(decoded, str):
+            hint = "Write a map; in INI or on a command line, as quoted JSON: '{\"name\": 1}'."
+        raise InvalidError("this is not a map", hint)
     return decoded
+
+
+def is_list(value: object) -> bool:
+    return isinstance(_decoded(value), list | tuple)
 
 
 def as_list(value: object) -> list[Any]:
@@ -125,9 +182,11 @@ def as_text(value: object) -> str:
     """Any scalar as the text that was written."""
     if isinstance(value, bool):
         return str(value).lower()
+    if value is None:
+        raise InvalidError("it has no value", 'Give it one, with a space after the colon, or "".')
     if not isinstance(value, str | int | float):
         raise InvalidError("this is not text", "Write a single value, in quotes.")
-    return getattr(value, "spelling", str(value))
+    return as_written(value)
 
 
 def as_name(value: object, code: Code = Code.VALUE_INVALID) -> str:
@@ -147,10 +206,11 @@ def as_bool(value: object) -> bool:
 
 def whole_number(low: int, high: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
-        text = as_text(value)
-        if not re.fullmatch(r"[0-9]{1,18}", text) or not low <= int(text) <= high:
-            raise InvalidError("this is out of range", f"Use a whole number from {low} to {high}.")
-        return int(text)
+        match = re.fullmatch(r"([0-9]{1,18})(\.0)?", as_text(value).strip())
+        if not match or not low <= int(match[1]) <= high:
+            cause = "this is out of range" if match else "this is not a whole number"
+            raise InvalidError(cause, f"Use a whole number from {low} to {high}.")
+        return int(match[1])
 
     return parse
 
@@ -171,7 +231,8 @@ def one_of(*choices: str) -> Callable[[object], str]:
         if text not in choices:
             guess = nearest(text, choices)
             suggestion = f"Did you mean {guess}? " if guess else ""
-            raise InvalidError(f"{text} is unknown", f"{suggestion}Use {', '.join(choices)}.")
+            cause = f"{leading_word(text)} is unknown"
+            raise InvalidError(cause, f"{suggestion}Use {', '.join(choices)}.")
         return text
 
     return parse
@@ -192,4 +253,12 @@ def host_path(value: object) -> str:
 
 def local_path(value: object) -> Path:
     """A path on the controller; the caller anchors a relative one at the inventory."""
-    return Path(as_text(value)).expanduser()
+    text = as_text(value)
+    if "://" in text:
+        raise InvalidError("this is a URL, not a path", "Download it, and give its local path.")
+    if not text.isprintable() or any(len(part.encode()) > 255 for part in text.split("/")):
+        raise InvalidError("no file can have this name", "Give a path on this machine.")
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise InvalidError("~ names no user of this machine", "Give the full path.") from None

@@ -1,0 +1,192 @@
+---
+# Shared by ray_head and ray_worker. rayfleet does the validation and holds the defaults, so an
+# option is `raw` wherever Ansible's own check would reject a spelling that rayfleet accepts.
+argument_specs:
+  main:
+    short_description: Make a host a node of a Ray cluster
+    description:
+      - Apply C(ray_head) to the one host of the group C(ray_head), and C(ray_worker) to the group C(ray_worker).
+      - Maps and lists may also be given as JSON or Python text. Relative paths start at the inventory.
+    author: The rayfleet maintainers
+    options:
+      ray_resources:
+        type: raw
+        description: >-
+          A map of what the node offers, in the names that Ray reports. C(CPU), C(GPU), C(memory)
+          and C(object_store_memory) belong here too. Per host; layers named C(ray_resources__*)
+          merge under it. Default: none.
+      ray_labels:
+        type: raw
+        description: >-
+          A map of node labels, in Kubernetes syntax. Every node also gets C(rayfleet/host). Per
+          host; layers named C(ray_labels__*) merge under it. Default: none.
+      ray_env:
+        type: raw
+        no_log: true
+        description: >-
+          A map of environment variables for the service, and so for tasks and actors. Per host;
+          layers named C(ray_env__*) merge under it. Default: none.
+      ray_pip_packages:
+        type: raw
+        description: >-
+          A list of requirements, requirements files (C(-r FILE)) and local wheels. Hosts may
+          differ, under one lock. Per host; layers named C(ray_pip_packages__*) merge under it.
+          Default: none.
+      ray_node_ip:
+        type: str
+        description: >-
+          The address that Ray uses, as an IPv4 address, a subnet or an interface name. Per host.
+          Default: the host's address on the route to the head.
+      ray_ports:
+        type: raw
+        description: >-
+          A map over the default ports, each from 1024 to 65535. Per host. Default: the default
+          ports.
+      ray_python:
+        type: str
+        description: >-
+          A path or command on the host; or a quoted version, or a tar archive on the controller, to
+          be put there. Per host. Default: C(python3).
+      ray_users:
+        type: raw
+        description: >-
+          A list of logins that may run jobs. Once it is set, others lose that right. Per host.
+          Default: the SSH user.
+      ray_service_groups:
+        type: raw
+        description: >-
+          A list of further groups for the service, such as C(video). Per host. Default: none.
+      ray_writable_paths:
+        type: raw
+        description: >-
+          A list of folders that tasks write to. Missing ones are created. Per host. Default: none.
+      ray_extra_path:
+        type: raw
+        description: >-
+          A list of folders for the service's C(PATH), after the cluster's Python. Per host.
+          Default: none.
+      ray_gpus:
+        type: raw
+        description: >-
+          A list of the cards that Ray may use, by their index in C(nvidia-smi). Per host. Default:
+          all cards.
+      ray_logical_gpus:
+        type: raw
+        description: >-
+          Whether the host may declare more GPUs than it has. Per host. Default: C(false).
+      ray_temp_dir:
+        type: str
+        description: >-
+          A folder for Ray's sessions and logs, which go in its subfolder C(rayfleet). Per host.
+          Default: C(/var/lib/ray/tmp).
+      ray_spill_dir:
+        type: str
+        description: >-
+          A folder for spilled objects, which go in its subfolder C(rayfleet). Per host. Default:
+          with the sessions.
+      ray_drain_seconds:
+        type: raw
+        description: >-
+          How long running work may take to finish when the node stops, from 1 to 86400. Per host.
+          Default: C(30).
+      ray_cluster_name:
+        type: raw
+        description: >-
+          The cluster's name. A host that belongs to a cluster of another name is refused. One value
+          for the whole cluster. Default: C(ray).
+      ray_version:
+        type: str
+        description: >-
+          The exact version of Ray, 2.52.0 or later. One value for the whole cluster. Default:
+          C(2.61.0).
+      ray_extras:
+        type: raw
+        description: >-
+          A list of Ray's extras. With C([]) there is no dashboard, job server or metrics. One value
+          for the whole cluster. Default: C([default]).
+      ray_auth:
+        type: raw
+        description: >-
+          Whether Ray demands the token. One value for the whole cluster. Default: C(true).
+      ray_auth_token:
+        type: raw
+        no_log: true
+        description: >-
+          The token. Keep it in Vault. One value for the whole cluster. Default: the head makes one.
+      ray_tls:
+        type: raw
+        description: >-
+          Whether nodes use mutual TLS, with a certificate authority on the head. One value for the
+          whole cluster. Default: C(false).
+      ray_tls_days:
+        type: raw
+        description: >-
+          The lifetime of a node's certificate, from 1 to 3650 days. A deploy renews it in the last
+          third. One value for the whole cluster. Default: C(825).
+      ray_firewall:
+        type: raw
+        description: >-
+          Whether nftables closes Ray's ports to all but the cluster's hosts. One value for the
+          whole cluster. Default: C(false).
+      ray_firewall_allow:
+        type: raw
+        description: >-
+          A list of further IPv4 addresses and networks that the firewall admits. One value for the
+          whole cluster. Default: none.
+      ray_dashboard_host:
+        type: str
+        description: >-
+          The IPv4 address that the dashboard listens on. One value for the whole cluster. Default:
+          C(127.0.0.1).
+      ray_allow_open_dashboard:
+        type: raw
+        description: >-
+          Whether the dashboard may listen beyond loopback while C(ray_auth) is off. One value for
+          the whole cluster. Default: C(false).
+      ray_head_storage:
+        type: str
+        description: >-
+          Where the head keeps its state. With C(disk) (Ray 2.57.0 or later), workers and detached
+          actors survive its restart. One value for the whole cluster. Default: C(memory).
+      ray_apps:
+        type: raw
+        no_log: true
+        description: >-
+          A map of drivers that the head keeps running, each with C(command), and optionally
+          C(working_dir) and C(env). One value for the whole cluster. Default: none.
+      ray_serial:
+        type: raw
+        description: >-
+          How many running workers restart at once, as a number or a percentage. One value for the
+          whole cluster. Default: C(25%).
+      ray_interrupt_jobs:
+        type: raw
+        description: >-
+          Whether a deploy may go ahead although it would interrupt running jobs. One value for the
+          whole cluster. Default: C(false).
+      ray_gather_facts:
+        type: raw
+        description: >-
+          Whether facts are gathered, so that C(ray_*) values may use them. It costs a trip to every
+          host. One value for the whole cluster. Default: C(false).
+      ray_wheelhouse:
+        type: str
+        description: >-
+          A folder of wheels on the controller. With it, no index is contacted. One value for the
+          whole cluster. Default: none.
+      ray_pip_index_url:
+        type: str
+        no_log: true
+        description: >-
+          The package index. One value for the whole cluster. Default: PyPI.
+      ray_pip_extra_index_urls:
+        type: raw
+        no_log: true
+        description: >-
+          A list of further package indexes. One value for the whole cluster. Default: none.
+      ray_python_mirror:
+        type: str
+        no_log: true
+        description: >-
+          The URL that a C(ray_python) version is downloaded from. One value for the whole cluster.
+          Default: uv's source.

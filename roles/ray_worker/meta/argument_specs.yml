@@ -1,0 +1,1 @@
+../../ray_head/meta/argument_specs.yml

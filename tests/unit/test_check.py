@@ -1,0 +1,243 @@
+"""`rayfleet check` through Ansible. A run takes over a second, so cases share inventories."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+from unittest.mock import Mock
+
+import pytest
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultLib, VaultSecret
+
+from rayfleet._ansible.variables import Inventory
+from rayfleet._findings import RefusalError
+from rayfleet._init import initialise
+
+WORKED = sorted(path.parent for path in Path(__file__).parent.glob("inventories/*/expected.json"))
+SECRET = "hunter2"
+HOSTS = "[ray_head]\nhead\n[ray_worker]\nw[1:3]\n"
+
+
+def encrypted(text: str) -> str:
+    return str(VaultLib().encrypt(text, VaultSecret(b"password")).decode())
+
+
+def inline(text: str) -> str:
+    return f"!vault |\n{indent(encrypted(text), '    ')}"
+
+
+FORMS = {
+    "inventory/hosts": HOSTS.replace("\n", "\r\n")
+    + """ini ray_labels='{"old": 1.1, "new": 1.10}'\r\n""",
+    "inventory/more.yml": "ray_worker: {children: {cameras: {hosts: {nested: }}}}",
+    "inventory/wheels/x-1-py3-none-any.whl": "PK\0 not an inventory",
+    "inventory/group_vars/all.yml": "ray_gather_facts: true\nray_tracing: '{{ not_ours }}'",
+    "inventory/group_vars/cameras.yml": "ray_resources: {twice: 1, twice: 2}",
+    "inventory/host_vars/head.yml": f"ray_resources:\n  vaulted: {inline('3')}",
+    "inventory/host_vars/w1.yml": "\ufeffray_resources: {010: 010, gone: '{{ omit }}'}\r\n"
+    "ray_labels: {version: 1.10, rack: 007, spot: yes}\r\n",
+    "inventory/host_vars/w2.yml": encrypted("ray_labels: {version: 1.10}"),
+    "inventory/host_vars/w3.yml": """
+        cores: "{{ ansible_facts.processor_vcpus }}"
+        ray_resources:
+          borrowed: "{{ hostvars.head.ray_resources.vaulted | int * 2 }}"
+          indirect: "{{ cores }}"
+          defaulted: "{{ ansible_facts.processor_vcpus | default(1) }}"
+          injected: "{{ ansible_processor_vcpus }}"
+    """,
+    "dynamic": """#!/bin/sh
+        echo '{"ray_worker": ["d"], "_meta": {"hostvars": {"d": {"ray_resources": {"x": 1}}}}}'
+    """,
+    "password": "password",
+}
+MISTAKES = {
+    "inventory/hosts": HOSTS + "twin ansible_host=w3 ansible_port=22\n",
+    "inventory/host_vars/head.yml": f"ray_auth_token: {inline(SECRET)}",
+    "inventory/host_vars/w1.yml": """
+        cores: "{{ ansible_facts.processor_vcpus }}"
+        ray_resources: {a: "{{ cores }}", b: "{{ ansible_facts | length + absent }}", 1.10: 1}
+    """,
+    "inventory/host_vars/w2.yml": f"ray_env: {{KEY: 'x{{{{{SECRET}}}}}'}}\nray_python: 3.10",
+}
+BROKEN_YAML = {
+    "inventory/hosts": HOSTS,
+    "inventory/host_vars/w2.yml": f"ray_auth_token: {SECRET}: x",
+}
+BROKEN_INI = {"inventory/a": f"\ufeff{HOSTS}", "inventory/b": f"w1 ray_auth_token='{SECRET}"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    output: str
+
+    @property
+    def report(self) -> Any:
+        return json.loads(self.output)
+
+    def declared(self, part: str) -> dict[str, Any]:
+        return {name: host["declared"][part] for name, host in self.report["hosts"].items()}
+
+
+Runs = Mapping[str, Future[Outcome]]
+
+
+def check(folder: Path, files: Mapping[str, str], *arguments: str) -> Outcome:
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        path.chmod(0o700 if text.startswith("#!") else 0o600)
+    command = [str(Path(sys.executable).with_name("rayfleet")), "check", "--format=json"]
+    result = subprocess.run(
+        [*command, "-i", "inventory", *arguments],
+        cwd=folder,
+        env={"PATH": os.defpath, "HOME": str(folder), "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert not result.stderr
+    return Outcome(result.returncode, result.stdout)
+
+
+def expected_of(case: Path) -> Any:
+    return json.loads((case / "expected.json").read_text())
+
+
+def side_by_side(status: int, scratch: Path) -> dict[str, str]:
+    """The worked inventories with this exit code as one, each host named after its case.
+
+    Ansible reads each by itself. All their heads but one become workers.
+    """
+    groups: dict[str, Any] = {"ray_head": {"hosts": {"head": None}}}
+    files = {}
+    for case in (case for case in WORKED if expected_of(case)["exit"] == status):
+        source = case / "inventory"
+        if not source.exists():
+            initialise(source := scratch / case.name, case / "cluster.yaml")
+        for host in InventoryManager(DataLoader(), [str(source)]).get_hosts():
+            name = f"{case.name}.{host.name}"
+            variables: dict[str, Any] = {}
+            for group in host.get_groups():
+                variables |= group.get_vars()
+                joins = "ray_worker" if group.name == "ray_head" else group.name
+                groups.setdefault(joins, {"hosts": {}})["hosts"][name] = variables
+            variables |= {key: value for key, value in host.vars.items() if key.startswith("ray_")}
+            paths = [source / f"group_vars/{group.name}.yml" for group in host.get_groups()]
+            for index, path in enumerate([*paths, source / f"host_vars/{host.name}.yml"]):
+                if path.exists():
+                    files[f"inventory/host_vars/{name}/{index}.yml"] = path.read_text()
+    return files | {"inventory/hosts.json": json.dumps(groups)}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runs]:
+    new = tmp_path_factory.mktemp
+    cases: dict[str, tuple[Mapping[str, str], list[str]]] = {
+        "worked 0": (side_by_side(0, new("converted")), ["-e", "ray_cluster_name=worked"]),
+        "worked 2": (side_by_side(2, new("converted")), []),
+        "forms": (FORMS, ["-i", "dynamic", "--vault-password-file=password"]),
+        "mistakes": (MISTAKES, []),
+        "broken yaml": (BROKEN_YAML, []),
+        "unread": (BROKEN_INI, ["-i", "mistyped"]),
+        "empty": ({"inventory/hosts": ""}, []),
+    }
+    with ThreadPoolExecutor(2) as pool:
+        yield {
+            name: pool.submit(check, new("check"), files, *arguments)
+            for name, (files, arguments) in cases.items()
+        }
+
+
+@pytest.mark.parametrize("case", WORKED, ids=lambda case: case.name)
+def test_worked_inventory(case: Path, runs: Runs) -> None:
+    expected = expected_of(case)
+    outcome = runs[f"worked {expected['exit']}"].result()
+    assert outcome.status == expected["exit"]
+    for host, resources in expected.get("resources", {}).items():
+        assert outcome.declared("resources")[f"{case.name}.{host}"] == resources
+    errors = [str(f) for f in outcome.report["findings"] if f["severity"] == "error"]
+    for word in expected.get("mentions", ()):
+        assert any(word in error for error in errors if case.name in error)
+
+
+def test_forms(runs: Runs) -> None:
+    outcome = runs["forms"].result()
+    assert outcome.status == 0
+    assert outcome.declared("resources") == {
+        "head": {"vaulted": 3},
+        "w1": {"010": 10},
+        "w2": {},
+        "w3": {"borrowed": 6, "indirect": None, "defaulted": None, "injected": None},
+        "ini": {},
+        "nested": {"twice": 2},
+        "d": {"x": 1},
+    }
+
+
+def test_numbers_keep_their_spelling(runs: Runs) -> None:
+    labels = runs["forms"].result().declared("labels")
+    assert labels["w1"] == {"version": "1.10", "rack": "007", "spot": "true", "rayfleet/host": "w1"}
+    assert labels["w2"]["version"] == "1.10"
+    assert (labels["ini"]["old"], labels["ini"]["new"]) == ("1.1", "1.10")
+
+
+def test_a_repeated_key_is_a_warning(runs: Runs) -> None:
+    [finding] = runs["forms"].result().report["findings"]
+    assert finding["severity"] == "warning"
+    assert "cameras.yml:1:27 repeats the key 'twice'" in finding["message"]
+
+
+def test_mistakes_come_together(runs: Runs) -> None:
+    outcome = runs["mistakes"].result()
+    assert outcome.status == 2
+    assert SECRET not in outcome.output
+    findings = outcome.report["findings"]
+    assert [(f["host"], f["code"], f["message"].partition(":")[0]) for f in findings] == [
+        ("head", "template-failed", "ray_auth_token"),
+        ("w1", "facts-needed", "ray_resources[a]"),
+        ("w1", "template-failed", "ray_resources[b]"),
+        ("w1", "resource-name-invalid", "ray_resources[1.10] = 1"),
+        ("w2", "value-invalid", "ray_python = 3.10"),
+        ("w2", "template-failed", "ray_env[KEY]"),
+        ("twin", "address-shared", "w3, twin are all at w3"),
+    ]
+    assert "--ask-vault-pass" in findings[0]["hint"]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "words"),
+    [
+        ("broken yaml", "inventory-unreadable", "host_vars/w2.yml:1:"),
+        ("unread", "inventory-unreadable", "byte order mark"),
+        ("unread", "inventory-unreadable", "mistyped as an inventory: No such file"),
+        ("empty", "head-count", "ray_head has no host"),
+    ],
+)
+def test_an_unusable_inventory(name: str, code: str, words: str, runs: Runs) -> None:
+    outcome = runs[name].result()
+    assert outcome.status == 2
+    assert {finding["code"] for finding in outcome.report["findings"]} == {code}
+    assert words in outcome.output
+    assert SECRET not in outcome.output
+
+
+def test_playbooks_too_refuse_a_source_that_ansible_skipped(tmp_path: Path) -> None:
+    (tmp_path / "hosts").write_text(HOSTS)
+    task = Mock()
+    task.get_play().hosts = "all"
+    sources = [str(tmp_path), "listed,", str(tmp_path / "mistyped")]
+    task.get_variable_manager()._inventory = InventoryManager(DataLoader(), sources)
+    with pytest.raises(RefusalError, match="mistyped") as caught:
+        Inventory(task, templar=None)
+    assert len(caught.value.findings) == 1

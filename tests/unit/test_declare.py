@@ -1,0 +1,318 @@
+"""From variables to specs and findings, with no Ansible."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from rayfleet._declare.fits import parse_needs, with_fits
+from rayfleet._declare.fleet import MAX_HOSTS, declare
+from rayfleet._declare.node import HostVariables
+from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
+from rayfleet._declare.spec import VARIABLES, Fleet
+from rayfleet._declare.typos import is_ours
+from rayfleet._declare.values import Untemplated
+from rayfleet._findings import Code, RefusalError
+from rayfleet._report import Fit, Report
+from rayfleet._verify.report import declared_report
+
+GIB = 2**30
+HARDWARE = {"CPU": 16, "GPU": 2, "memory": 64 * GIB}
+SECRET = "hunter2"
+FACT = Untemplated("facts")
+
+
+def fleet_of(base: Path = Path("/inventory"), /, **hosts: dict[str, Any]) -> Fleet:
+    """The first host is the head."""
+
+    def variables(name: str) -> HostVariables:
+        ours = {key: value for key, value in hosts[name].items() if is_ours(key)}
+        address = hosts[name].get("ansible_host", "")
+        others = [key for key in hosts[name] if key.startswith("ray") and key not in ours]
+        return HostVariables(name, ours, others, address, base=base)
+
+    head, *workers = hosts
+    return declare({"ray_head": [head], "ray_worker": workers}, variables)
+
+
+def offered(**variables: Any) -> dict[str, int | None]:
+    fleet = fleet_of(head=variables)
+    assert not [finding for finding in fleet.findings if finding.is_error]
+    return fleet.nodes["head"].declared(HARDWARE).resources
+
+
+def codes(fleet: Fleet) -> list[Code]:
+    return [finding.code for finding in fleet.findings]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [{"a": 2}, {"a": "2"}, {"a": 2.0}, {"a": " 2.0"}, '{"a": 2}', "{'a': '2'}", "'{\"a\": 2.00}'"],
+)
+def test_spellings_of_a_map(written: object) -> None:
+    assert offered(ray_resources=written) == {"a": 2}
+
+
+@pytest.mark.parametrize("written", [None, "", {}, "{}", "null"])
+def test_an_empty_map(written: object) -> None:
+    assert offered(ray_resources=written) == {}
+
+
+@pytest.mark.parametrize("name", ["0-0", 123, "a b", "accelerator_type:A100", "$(x) %n \\ \"'"])
+def test_odd_names_are_kept(name: object) -> None:
+    assert offered(ray_resources={name: 1}) == {str(name): 1}
+
+
+@pytest.mark.parametrize(
+    "name", ["", "a,b", "é", "a\n", "bundle", "x_group_y", "TPU", "node:1", "{{ x }}", 1.1, True]
+)
+def test_names_that_ray_mishandles(name: object) -> None:
+    assert codes(fleet_of(head={"ray_resources": {name: 1}})) == [Code.RESOURCE_NAME_INVALID]
+
+
+@pytest.mark.parametrize(
+    "quantity",
+    [
+        *(0.5, 1.5, -1, True, False, None, "many", 10**14 + 1, float("nan"), [1], "50%", {}),
+        *({"per": {"CPU": 0}}, {"per": {"a": 1}}, {"per": {"absent": 1}}, {"memory": "4GiB"}),
+    ],
+)
+def test_quantities_that_ray_mishandles(quantity: object) -> None:
+    assert codes(fleet_of(head={"ray_resources": {"a": quantity}})) == [Code.QUANTITY_INVALID]
+
+
+def test_quantities_follow_the_declared_hardware_or_else_the_total() -> None:
+    derived = {
+        "object_store_memory": "25%",
+        "slot": {"per": {"memory": "5GiB"}},
+        "pair": {"per": {"memory": "4GiB", "CPU": 2}},
+        "half": {"per": {"GPU": 0.5}},
+    }
+    on_totals = {"object_store_memory": 16 * GIB, "slot": 12, "pair": 8, "half": 4}
+    assert offered(ray_resources=derived) == on_totals
+    on_declared = {"object_store_memory": 4 * GIB, "slot": 3, "pair": 4, "half": 2}
+    smaller = offered(ray_resources=derived | {"memory": "25%"}, ray_gpus=[1])
+    assert smaller == on_declared | {"memory": 16 * GIB, "GPU": 1}
+    offline = fleet_of(head={"ray_resources": derived}).nodes["head"].declared({})
+    assert offline.resources == dict.fromkeys(derived)
+
+
+def test_layers_merge_under_the_plain_variable() -> None:
+    layers = {"ray_resources__a": {"x": 1, "y": 1}, "ray_resources__b": {"x": "1", "y": 2}}
+    assert codes(fleet_of(head=layers)) == [Code.LAYERS_DISAGREE]
+    assert offered(**layers, ray_resources={"y": 0}) == {"x": 1, "y": 0}
+
+
+@pytest.mark.parametrize("written", ['{"v": 1.10, "on": true}', "{'v': 1.10, 'on': True}"])
+def test_label_values_keep_their_spelling(written: str) -> None:
+    labels = fleet_of(head={"ray_labels": written}).nodes["head"].declared({}).labels
+    assert labels == {"v": "1.10", "on": "true", "rayfleet/host": "head"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "code"),
+    [
+        ({"ray_resources": "{a:1}"}, Code.VALUE_INVALID),
+        ({"ray_resources": {1: 1, "1": 2}}, Code.VALUE_INVALID),
+        ({"ray_resources": {"object_store_memory": "74MiB"}}, Code.SIZE_INVALID),
+        ({"ray_resources": {"a" * 256: 1}}, Code.LIMIT_EXCEEDED),
+        ({"ray_resources": dict.fromkeys(range(1001), 1)}, Code.LIMIT_EXCEEDED),
+        ({"ray_resources": {"GPU": 2}, "ray_gpus": [0]}, Code.QUANTITY_INVALID),
+        ({"ray_gpus": 2}, Code.VALUE_INVALID),
+        ({"ray_labels": {"a b": "x"}}, Code.LABEL_INVALID),
+        ({"ray_labels": {"a": "x" * 64}}, Code.LABEL_INVALID),
+        ({"ray_labels": {"ray.io/node-id": "x"}}, Code.LABEL_INVALID),
+        ({"ray_labels": {"rayfleet/host": "x"}}, Code.LABEL_INVALID),
+        ({"ray_env": {"RAY_OVERRIDE_LABELS": "{}"}}, Code.ENV_MANAGED),
+        ({"ray_apps": {"a": {"command": "x", "env": {"PATH": "/"}}}}, Code.ENV_MANAGED),
+        ({"ray_apps": {"a": {"command": "x && y"}}}, Code.VALUE_INVALID),
+        ({"ray_version": 2.6}, Code.VALUE_INVALID),
+        ({"ray_version": "2.51.0"}, Code.VALUE_INVALID),
+        ({"ray_version": "2.52.0", "ray_head_storage": "disk"}, Code.VALUE_INVALID),
+        ({"ray_python": 3.1}, Code.VALUE_INVALID),
+        ({"ray_pip_packages": ["absent-1-py3-none-any.whl"]}, Code.WHEEL_MISSING),
+        ({"ray_node_ip": "2001:db8::1"}, Code.ADDRESS_INVALID),
+        ({"ansible_host": "2001:db8::1"}, Code.ADDRESS_INVALID),
+        ({"ray_ports": {"gcs": 8265}}, Code.PORTS_CLASH),
+        ({"ray_ports": {"metrics": 15000}}, Code.PORTS_CLASH),
+        ({"ray_auth": "no", "ray_dashboard_host": "0.0.0.0"}, Code.DASHBOARD_OPEN),
+        ({"ray_resources": {"a": FACT}}, Code.FACTS_NEEDED),
+    ],
+)
+def test_refusals_of_one_host(variables: dict[str, Any], code: Code) -> None:
+    [finding] = fleet_of(head=variables).findings
+    assert (finding.code, finding.host, finding.severity) == (code, "head", "error")
+
+
+def test_all_problems_come_together_with_their_values() -> None:
+    fleet = fleet_of(head={"ray_tls": "maybe"}, w1={"ray_resources": {"a": -1, "b": True}})
+    assert [(finding.host, finding.message) for finding in fleet.findings] == [
+        ("head", "ray_tls = 'maybe': this is not a boolean"),
+        ("w1", "ray_resources[a] = -1: a quantity cannot be negative"),
+        ("w1", "ray_resources[b] = True: a boolean is not a quantity"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("resources", "code"),
+    [
+        *(({name: 1}, Code.RESOURCE_CASE) for name in ("cpu", "gpu", "num_cpus", "GPUs")),
+        ({"CPU": 4, "a": 3, "b": 2}, Code.MORE_UNITS_THAN_CPUS),
+    ],
+)
+def test_warnings(resources: dict[str, int], code: Code) -> None:
+    [finding] = fleet_of(head={"ray_resources": resources}).findings
+    assert (finding.code, finding.severity) == (code, "warning")
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("ray_resource", "ray_resources"),
+        ("ray_resource__gpu", "ray_resources"),
+        ("ray_num_cpus", "ray_resources: {CPU: ...}"),
+        ("ray_lables", "ray_labels"),
+        ("ray_evn", "ray_env"),
+    ],
+)
+def test_a_mistyped_variable(name: str, meant: str) -> None:
+    [finding] = fleet_of(head={name: 1}).findings
+    assert finding.code is Code.VARIABLE_UNKNOWN
+    assert finding.hint.startswith(f"Did you mean {meant}?")
+
+
+def test_other_peoples_variables_pass() -> None:
+    names = ("ray_install_dir", "ray_dashboard_url", "ray_tracing", "raytracer", "ray_confirm")
+    assert not fleet_of(head=dict.fromkeys(names, 1)).findings
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [
+        ({"ray_worker": ["a"]}, [Code.HEAD_COUNT]),
+        ({"ray_head": ["a", "b"]}, [Code.HEAD_COUNT]),
+        ({"ray_head": ["a"], "ray_worker": ["a"]}, [Code.HOST_IN_BOTH_GROUPS]),
+        ({"ray_head": ["a"], "ray_workers": ["b"]}, [Code.GROUP_UNKNOWN]),
+        ({"ray_head": ["a"], "ray_worker": ["b"], "ray_workers": ["b"], "web": ["c"]}, []),
+        ({"ray_head": ["a_"]}, [Code.HOST_NAME_INVALID]),
+        ({"ray_worker": [f"w{n}" for n in range(MAX_HOSTS + 1)]}, [Code.LIMIT_EXCEEDED]),
+    ],
+)
+def test_groups(groups: dict[str, list[str]], expected: list[Code]) -> None:
+    assert codes(declare(groups, lambda name: HostVariables(name, {}))) == expected
+
+
+def test_group_vars_of_a_mistyped_group(tmp_path: Path) -> None:
+    (tmp_path / "group_vars").mkdir()
+    for name in ("ray_workers.yml", "ray_worker.yml", "ray_head.yml~", "web.yml"):
+        (tmp_path / "group_vars" / name).touch()
+    [finding] = fleet_of(tmp_path, head={}).findings
+    assert (finding.code, finding.subject) == (Code.GROUP_UNKNOWN, "ray_workers")
+
+
+@pytest.mark.parametrize(
+    ("head", "worker", "expected"),
+    [
+        ({"ansible_host": "Box"}, {"ansible_host": "box"}, [Code.ADDRESS_SHARED]),
+        ({"ray_node_ip": "192.0.2.1"}, {"ray_node_ip": "192.0.2.1"}, [Code.ADDRESS_SHARED]),
+        ({"ray_node_ip": "192.0.2.0/24"}, {"ray_node_ip": "192.0.2.0/24"}, []),
+        ({"ray_tls": True}, {}, [Code.SETTING_DISAGREES]),
+        ({"ray_tls": True}, {"ray_tls": "yes"}, []),
+        ({"ray_tls": True}, {"ray_tls": "ture"}, [Code.VALUE_INVALID]),
+        ({"ray_head_storage": "disk"}, {}, []),
+        ({}, {"ray_ports": {"gcs": 7000}}, [Code.SETTING_DISAGREES]),
+    ],
+)
+def test_across_hosts(head: dict[str, Any], worker: dict[str, Any], expected: list[Code]) -> None:
+    assert codes(fleet_of(head=head, w1=worker)) == expected
+
+
+def test_values_that_wait_for_facts_are_unknown_and_not_wrong() -> None:
+    assert offered(
+        ray_gather_facts=True,
+        ray_resources=FACT,
+        ray_resources__a={"x": FACT, "slot": {"per": {"in_the_plain_map": 1}}},
+        ray_resources__b={"x": 1},
+    ) == {"x": None, "slot": None}
+
+
+@pytest.mark.parametrize(
+    ("written", "python"),
+    [
+        ("3.10", PythonVersion("3.10")),
+        ("/usr/bin/python3.12", HostPython("/usr/bin/python3.12")),
+        ("files/python.tar.gz", PythonArchive(Path("/inventory/files/python.tar.gz"))),
+    ],
+)
+def test_python(written: str, python: object) -> None:
+    assert fleet_of(head={"ray_python": written}).nodes["head"].python == python
+
+
+def test_packages_are_layered_by_name(tmp_path: Path) -> None:
+    (tmp_path / "more.txt").write_bytes(b"\xef\xbb\xbfNumPy<2  # old\r\nPy_YAML\r\n")
+    variables = {"ray_pip_packages__a": "-r more.txt", "ray_pip_packages": ["numpy == 2.1.0"]}
+    node = fleet_of(tmp_path, head=variables).nodes["head"]
+    assert node.requirements == ("numpy==2.1.0", "py-yaml")
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"ray_auth_token": f"{SECRET} x"},
+        {"ray_auth_token": SECRET},
+        {"ray_auth_token": Untemplated("jinja", f"unexpected {SECRET}")},
+        {"ray_env": f"KEY={SECRET}"},
+        {"ray_env": {f"KEY:{SECRET}": None, "A": f"{SECRET}\0", "B": [SECRET]}},
+        {"ray_env__a": {"KEY": Untemplated("undefined", f"'{SECRET}' is undefined")}},
+        {"ray_env__a": {"KEY": SECRET}, "ray_env__b": {"KEY": "other"}},
+        {"ray_apps": {"a": {"command": "x", "env": {f"KEY={SECRET}": None}}}},
+        {"ray_apps": {"a": {f"command:x --token {SECRET}": None}}},
+        {"ray_pip_index_url": f"me:{SECRET}@example.org"},
+        {"ray_pip_packages": [f"x @ https://me:{SECRET}@example.org/x", f"me:{SECRET}@x/y"]},
+        {"ray_python": f"https://{SECRET}@example.org/python.tar.gz"},
+        {"ray_wheelhouse": f"https://example.org/wheels?token={SECRET}"},
+    ],
+)
+def test_no_finding_shows_a_secret(variables: dict[str, Any]) -> None:
+    findings = fleet_of(head=variables, w1={"ray_auth_token": "other"}).findings
+    assert findings
+    assert SECRET not in repr(findings)
+
+
+def test_no_value_raises() -> None:
+    scalars = [True, -1, 1.5, float("inf"), "\0", "\ud800", "~nobody-here/x.whl", "[" * 500, "-r /"]
+    scalars += ["x" * 300 + "-1-py3-none-any.whl", "{1, 2}", "b'x'", "...", "{[]: 1}", "9" * 5000]
+    for scalar in scalars:
+        for value in (scalar, [scalar], {scalar: scalar}, {"a": {"per": scalar}}):
+            fleet_of(head=dict.fromkeys(VARIABLES, value))
+
+
+def fitting(needs: str) -> Report:
+    fleet = fleet_of(
+        head={"ray_resources": {"CPU": 0}},
+        w1={"ray_resources": {"CPU": 4, "slot": 10}},
+        w2={"ray_resources": {"slot": 3}},
+    )
+    return with_fits(declared_report(fleet), parse_needs(needs))
+
+
+@pytest.mark.parametrize(
+    ("needs", "w1", "w2"),
+    [
+        ('{"slot": 1}', Fit(4, "CPU"), Fit(3, "slot", ["CPU"])),
+        ('{"slot": 1, "CPU": 0}', Fit(10, "slot"), Fit(3, "slot")),
+        ('{"slot": 0.1, "CPU": 0}', Fit(100, "slot"), Fit(30, "slot")),
+    ],
+)
+def test_fits_counts_the_implicit_cpu(needs: str, w1: Fit, w2: Fit) -> None:
+    report = fitting(needs)
+    assert report.ok
+    assert report.fits
+    assert report.fits.hosts == {"head": Fit(0, "slot"), "w1": w1, "w2": w2}
+
+
+def test_what_fits_nowhere() -> None:
+    finding = fitting('{"slots": 1}').findings[-1]
+    assert (finding.code, finding.hint) == (Code.DOES_NOT_FIT, "Did you mean slot?")
+    with pytest.raises(RefusalError, match="quoted JSON"):
+        parse_needs("slot=1")
