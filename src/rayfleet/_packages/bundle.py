@@ -2,8 +2,8 @@
 
 import json
 import shutil
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from rayfleet import _digest
@@ -13,6 +13,7 @@ from rayfleet._packages.lock import Lock
 FORMAT = 1
 MANIFEST = "bundle.json"
 LOCK = "lock.json"
+_USABLE = ("[!.]*.whl", "cpython-*.tar.gz")  # macOS leaves a hidden twin beside what it copies
 
 
 def check_target(folder: Path) -> None:
@@ -22,18 +23,36 @@ def check_target(folder: Path) -> None:
 
 
 def write(folder: Path, lock: Lock, files: Iterable[Path]) -> None:
+    """The lock goes first and the manifest last, so that an unfinished bundle is refused."""
     check_target(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        partial = Path(scratch, "bundle")
-        partial.mkdir()
-        for file in files:
-            shutil.copyfile(file, partial / file.name)
-        (partial / LOCK).write_text(lock.to_json())
-        checksums = {file.name: _digest.of_file(file) for file in sorted(partial.iterdir())}
-        manifest = {"format": FORMAT, "sha256": checksums}
-        (partial / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-        partial.replace(folder)
+    sources = {file.name: file for file in files}
+    try:
+        with ExitStack() as undo:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in (LOCK, *sources, MANIFEST):
+                undo.callback((folder / name).unlink, missing_ok=True)
+            (folder / LOCK).write_text(lock.to_json())
+            for name, file in sources.items():
+                shutil.copyfile(file, folder / name)
+            originals = sorted({**sources, LOCK: folder / LOCK}.items())
+            manifest = {"format": FORMAT, "sha256": {n: _digest.of_file(f) for n, f in originals}}
+            (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+            undo.pop_all()
+    except OSError as error:
+        message, hint = f"cannot write {folder}: {error}", "Name a folder that can take the bundle."
+        raise RefusalError(Finding(Code.VALUE_INVALID, None, message, hint)) from None
+
+
+def is_bundle(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() or (folder / LOCK).exists()
+
+
+def salvage_lock(folder: Path) -> Lock | None:
+    """The lock of a bundle that is being replaced, perhaps since it is not whole."""
+    try:
+        return Lock.from_json((folder / LOCK).read_text(), LOCK)
+    except (OSError, UnicodeError, RefusalError):
+        return None
 
 
 def open_wheelhouse(folder: Path) -> Lock | None:
@@ -41,27 +60,35 @@ def open_wheelhouse(folder: Path) -> Lock | None:
     if not folder.is_dir():
         hint = "Correct ray_wheelhouse; a relative path starts at the inventory."
         raise RefusalError(Finding(Code.WHEEL_MISSING, None, f"{folder} is not a folder", hint))
-    if not (folder / MANIFEST).exists() and not (folder / LOCK).exists():
+    if not is_bundle(folder):
         return None
-    if faults := _faults(folder):
+    if faults := tuple(_faults(folder)):
         message, hint = f"the bundle {folder} is not whole", "Copy it again, or make a new one."
         raise RefusalError(Finding(Code.BUNDLE_DAMAGED, None, message, hint, evidence=faults))
     return Lock.from_json((folder / LOCK).read_text(), str(folder / LOCK))
 
 
-def _faults(folder: Path) -> tuple[str, ...]:
+def _faults(folder: Path) -> Iterator[str]:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        version, checksums = manifest["format"], dict(manifest["sha256"])
+        checksums = _checksums(folder)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        return (f"{MANIFEST} cannot be read: {error}",)
-    if version != FORMAT:
+        yield f"{MANIFEST} cannot be read: {error}"
+        return
+    usable = {LOCK, *(file.name for pattern in _USABLE for file in folder.glob(pattern))}
+    yield from (f"{name} is not listed" for name in sorted(usable - checksums.keys()))
+    for name, checksum in checksums.items():
+        try:
+            if _digest.of_file(folder / name) != checksum:
+                yield f"{name} is damaged"
+        except FileNotFoundError:
+            yield f"{name} is missing"
+        except OSError as error:
+            yield f"{name} cannot be read: {error.strerror}"
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if (version := manifest["format"]) != FORMAT:
         message = f"the bundle {folder} has format {version}, and this release reads {FORMAT}"
         raise RefusalError(Finding(Code.FORMAT_UNKNOWN, None, message, "Upgrade rayfleet."))
-    faults = [f"{p.name} is not listed" for p in folder.glob("*.whl") if p.name not in checksums]
-    for name, checksum in checksums.items():
-        if not (folder / name).is_file():
-            faults.append(f"{name} is missing")
-        elif _digest.of_file(folder / name) != checksum:
-            faults.append(f"{name} is damaged")
-    return tuple(faults)
+    return dict(manifest["sha256"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 from rayfleet import _digest
 from rayfleet._declare.spec import NodeSpec, Settings
@@ -48,9 +49,15 @@ class Lock:
     pythons: Mapping[str, str] = field(default_factory=dict)
     """The exact release behind each `ray_python` that names a minor version."""
 
-    @property
-    def versions(self) -> dict[str, str]:
-        return {name: version for pins in self.sets.values() for name, version in pins.items()}
+    def versions_near(self, need: Need) -> dict[str, str]:
+        """All that is locked. Where builds differ, that of the hosts most like these."""
+
+        def likeness(other: Need) -> tuple[int, bool]:
+            differences = set(need.requirements) ^ set(other.requirements)
+            return -len(differences), need.platform == other.platform
+
+        nearest_last = sorted(self.sets, key=likeness)
+        return {name: v for other in nearest_last for name, v in self.sets[other].items()}
 
     def to_dict(self) -> dict[str, Any]:
         sets = [
@@ -78,11 +85,12 @@ class Lock:
                     Platform.parse(entry["platform"]),
                     tuple(entry["requirements"]),
                     tuple(entry["own_wheels"]),
-                ): dict(entry["packages"])
+                ): {name: str(Version(v)) for name, v in dict(entry["packages"]).items()}
                 for entry in data["sets"]
             }
             return cls(sets, dict(data["pythons"]))
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RefusalError) as error:
+            cause = error.findings[0].message if isinstance(error, RefusalError) else error
             hint = "Upgrade rayfleet or restore the file. Without it, versions are chosen afresh."
-            message = f"cannot read the package lock {where}: {error}"
+            message = f"cannot read the package lock {where}: {cause}"
             raise RefusalError(Finding(Code.FORMAT_UNKNOWN, host, message, hint)) from None

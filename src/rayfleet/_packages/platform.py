@@ -46,13 +46,11 @@ class Platform:
     def best_wheel(self, filenames: Iterable[str]) -> str | None:
         """Of the wheels of one release, the one that an installer would take."""
         ranks = _tag_ranks(self)
-        ranked = [
-            (ranks[tag], filename)
-            for filename in filenames
-            for tag in parse_wheel_filename(filename)[3]
-            if tag in ranks
-        ]
-        return min(ranked)[1] if ranked else None
+        ranked = []
+        for filename in filenames:
+            *_, build, tags = parse_wheel_filename(filename)
+            ranked += [(-ranks[tag], build, filename) for tag in tags if tag in ranks]
+        return max(ranked)[-1] if ranked else None
 
 
 @cache

@@ -1,9 +1,11 @@
 """Pythons that we put on hosts: standalone builds through uv, and the user's own archives."""
 
 import json
+import posixpath
 import re
 import tarfile
 import tempfile
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
@@ -13,6 +15,7 @@ from rayfleet._packages.cache import appearing, cache_folder
 from rayfleet._packages.uv import Uv, UvError
 
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
+_NEUTRAL_PREFIX = b"/install"  # what standalone builds are published with
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,19 @@ def standalone(version: str, machine: str) -> Build:
 
 
 def newest_release(minor: str, machine: str, uv: Uv) -> str:
-    hint = 'Give ray_python an exact version, such as "3.12.8", or an archive.'
     try:
         listing = ("--only-downloads", "--all-platforms", "--all-arches", "--output-format=json")
         builds = json.loads(uv("python", "list", *listing, minor))
     except UvError as error:
         message = "uv cannot list Pythons"
+        hint = 'Give ray_python an exact version, such as "3.12.8", or an archive.'
         raise RefusalError(
             Finding(Code.DOWNLOAD_FAILED, None, message, hint, evidence=error.lines)
         ) from None
     for build in builds:  # newest first
         if build["key"] == standalone(build["version"], machine).name:
             return str(build["version"])
-    message = f"ray_python = {minor!r}: uv knows no such Python for {machine}"
-    raise RefusalError(Finding(Code.PYTHON_UNUSABLE, None, message, hint))
+    raise _unknown(minor, machine)
 
 
 def fetch(build: Build, uv: Uv) -> Path:
@@ -54,17 +56,34 @@ def fetch(build: Build, uv: Uv) -> Path:
     if wheelhouse:
         hint = "Make the folder with `rayfleet bundle`, or give ray_python an archive."
         raise RefusalError(Finding(Code.WHEEL_MISSING, None, f"{path} does not exist", hint))
-    with tempfile.TemporaryDirectory() as folder, appearing(path) as partial:
-        try:
-            uv("python", "install", "--no-bin", f"--install-dir={folder}", build.name)
-        except UvError as error:
-            message, hint = f"cannot fetch {build.name}", "Check ray_python and ray_python_mirror."
-            raise RefusalError(
-                Finding(Code.DOWNLOAD_FAILED, None, message, hint, evidence=error.lines)
-            ) from None
-        with tarfile.open(partial, "w:gz", compresslevel=3) as archive:
-            archive.add(Path(folder, build.name), "python")
+    with tempfile.TemporaryDirectory() as folder:
+        installed = _install(build, Path(folder).resolve(), uv)
+        with appearing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=3) as archive:
+            archive.add(installed, "python")
     return path
+
+
+def _install(build: Build, folder: Path, uv: Uv) -> Path:
+    try:
+        uv("python", "install", "--no-bin", f"--install-dir={folder}", build.name)
+    except UvError as error:
+        if "No download found" in error.sentence:
+            raise _unknown(build.version, build.machine) from None
+        message, hint = f"cannot fetch {build.name}", "Check ray_python_mirror and your proxy."
+        raise RefusalError(
+            Finding(Code.DOWNLOAD_FAILED, None, message, hint, evidence=error.lines)
+        ) from None
+    installed = folder / build.name
+    # uv has written this temporary folder where compilers on the hosts would look for libraries.
+    for file in installed.glob("lib/python3*/_sysconfigdata*.py"):
+        file.write_bytes(file.read_bytes().replace(bytes(installed), _NEUTRAL_PREFIX))
+    return installed
+
+
+def _unknown(version: str, machine: str) -> RefusalError:
+    message = f"ray_python = {version!r}: uv knows no such Python for {machine}"
+    hint = "Choose one from `uv python list --all-versions`, upgrade uv, or give an archive."
+    return RefusalError(Finding(Code.PYTHON_UNUSABLE, None, message, hint))
 
 
 def inspect(path: Path, host: str) -> Build:
@@ -76,7 +95,7 @@ def inspect(path: Path, host: str) -> Build:
             with appearing(note) as partial:
                 partial.write_text(json.dumps(asdict(_read(path, name))))
         return Build(**json.loads(note.read_text()))
-    except (OSError, EOFError, ValueError, tarfile.TarError) as error:
+    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
         hint = "Give a tar archive of a relocatable CPython, with its bin, lib and include folders."
         message = f"ray_python = {str(path)!r}: {error}"
         raise RefusalError(Finding(Code.PYTHON_UNUSABLE, host, message, hint)) from None
@@ -84,12 +103,13 @@ def inspect(path: Path, host: str) -> Build:
 
 def _read(path: Path, name: str) -> Build:
     executable = machine = version = None
-    with tarfile.open(path) as archive, tempfile.TemporaryDirectory() as nowhere:
+    links: set[PurePosixPath] = set()
+    with tarfile.open(path) as archive:
         for member in archive:
-            tarfile.data_filter(member, nowhere)  # raises on a path or link that leaves the folder
+            _check_contained(member, links)
+            if member.issym():
+                links.add(PurePosixPath(member.name))
             file = archive.extractfile(member) if member.isfile() else None
-            if member.name.startswith("/"):
-                raise ValueError(f"{member.name} is an absolute path")
             if file and re.search(r"(^|/)bin/python3\.\d+$", member.name):
                 executable = str(PurePosixPath(member.name))
                 machine = _ELF_MACHINES.get(int.from_bytes(file.read(20)[18:], "little"))
@@ -101,3 +121,16 @@ def _read(path: Path, name: str) -> Build:
     if not version:
         raise ValueError("it holds no patchlevel.h to tell its version")
     return Build(name, version, machine, executable)
+
+
+def _check_contained(member: tarfile.TarInfo, links: set[PurePosixPath]) -> None:
+    """Hosts unpack it as root. `tarfile.data_filter` is not in Debian 12's Python."""
+    path = PurePosixPath(member.name)
+    start = path.parent if member.issym() else PurePosixPath()
+    target = PurePosixPath(posixpath.normpath(start / member.linkname))
+    if any(place.is_absolute() or ".." in place.parts for place in (path, target)):
+        raise ValueError(f"{member.name} leads out of the archive")
+    if not links.isdisjoint([path, *path.parents]):
+        raise ValueError(f"{member.name} would be written through a link")
+    if member.isdev():
+        raise ValueError(f"{member.name} is a device")

@@ -1,49 +1,61 @@
 """Extending the lock: what is locked stays, unless a new requirement forces it to move."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
-from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._packages import explain
 from rayfleet._packages.lock import Lock, Need, Versions
 from rayfleet._packages.uv import Uv, UvError
 
 Needs = Mapping[Need, Sequence[str]]
 """Each need, with the hosts that have it."""
+Sets = dict[Need, Versions]
 
 
 def extend(lock: Lock, needs: Needs, uv: Uv, *, whole_cluster: bool) -> Lock:
     """A lock that covers these needs. If this one does, no index is asked."""
-    new = [need for need in needs if need not in lock.sets]
-    if not new:
-        return lock
-    # A known list of packages on a new kind of host gets the locked versions, or nothing.
-    known = all(any(_same_but_for_machine(need, old) for old in lock.sets) for need in new)
-    sets: dict[Need, Versions] = {}
-    for platform, group in groupby(sorted(needs), key=lambda need: need.platform):
-        settled = {
-            name: _public(version)
-            for need, versions in (lock.sets if known else sets).items()
-            if need.platform.python == platform.python
-            and (not known or any(need.asks_like(asked) for asked in needs))
-            for name, version in versions.items()
-        }
-        sets |= _resolve_together({need: needs[need] for need in group}, uv, lock.versions, settled)
-    chosen = Lock(sets).versions
-    kept = {
-        need: versions
-        for need, versions in lock.sets.items()
-        if not whole_cluster
-        and all(_public(chosen.get(name, v)) == _public(v) for name, v in versions.items())
-    }
+    refuse_errors(_foreign_wheels(needs))
+    sets: Sets = {}
+    # A cluster has one Python, but a bundle may serve several.
+    for python in sorted({need.platform.python for need in needs}):
+        group = {need: hosts for need, hosts in needs.items() if need.platform.python == python}
+        sets |= _Resolver(lock, group, uv, _held(lock, group)).agree()
+    chosen = _shared(sets.values())
+    others = {} if whole_cluster else lock.sets
+    kept = {need: versions for need, versions in others.items() if _fits(versions, chosen)}
     return replace(lock, sets=kept | sets)
 
 
-def _same_but_for_machine(need: Need, other: Need) -> bool:
-    return need.asks_like(other) and need.platform.python == other.platform.python
+def _foreign_wheels(needs: Needs) -> Iterator[Finding]:
+    """uv resolves with a wheel that it is handed, whatever that was built for."""
+    hint = "Build it for these hosts, and list each build in its own group."
+    for need, hosts in needs.items():
+        for wheel in need.own_wheels:
+            if not need.platform.best_wheel([wheel.name]):
+                message = f"{wheel.name} is not for this host ({need.platform})"
+                yield Finding(Code.WHEEL_MISSING, hosts[0], message, hint)
+
+
+def _held(lock: Lock, needs: Collection[Need]) -> Versions:
+    """Known lists of packages on a new kind of host get the locked versions, or nothing."""
+    held: dict[str, str] = {}
+    for need in needs:
+        twins = [
+            versions
+            for old, versions in lock.sets.items()
+            if old.asks_like(need) and old.platform.python == need.platform.python
+        ]
+        if not twins:
+            return {}
+        held |= _shared(twins)
+    return held
 
 
 def _public(version: str) -> str:
@@ -51,60 +63,96 @@ def _public(version: str) -> str:
     return version.partition("+")[0]
 
 
-def _resolve_together(
-    needs: Needs, uv: Uv, prefer: Versions, insist: Versions
-) -> dict[Need, Versions]:
+def _shared(sets: Iterable[Versions]) -> dict[str, str]:
+    return {name: _public(version) for versions in sets for name, version in versions.items()}
+
+
+def _fits(versions: Versions, pins: Versions) -> bool:
+    return all(_public(versions[name]) == pins[name] for name in versions.keys() & pins.keys())
+
+
+def _dispute(sets: Sets) -> tuple[str, list[str]] | None:
+    """A package that has more than one version, with those versions, the oldest first."""
+    found = defaultdict(set)
+    for versions in sets.values():
+        for name, version in versions.items():
+            found[name].add(_public(version))
+    disputes = ((name, sorted(v, key=Version)) for name, v in found.items() if len(v) > 1)
+    return min(disputes, default=None)
+
+
+@dataclass(frozen=True)
+class _Resolver:
     """Hosts may have different packages, but have the same version of those that they share."""
-    if len(needs) > 1:
-        everything = Need(
-            next(iter(needs)).platform,
-            tuple({re.sub(r"\+[\w.]+", "", text) for n in needs for text in n.requirements}),
-            own_wheels=tuple({wheel for need in needs for wheel in need.own_wheels}),
+
+    lock: Lock
+    needs: Needs
+    uv: Uv
+    held: Versions
+
+    def agree(self) -> Sets:
+        """uv resolves one platform at a time, so platforms are reconciled package by package."""
+        pins = dict(self.held)
+        sets = self._each_platform(pins)
+        while dispute := _dispute(sets):
+            name, candidates = dispute
+            pins[name], sets = self._settle(name, candidates, pins)
+        return sets
+
+    def _settle(self, name: str, candidates: Sequence[str], pins: Versions) -> tuple[str, Sets]:
+        evidence: list[str] = []
+        for version in candidates:
+            try:
+                return version, self._each_platform({**pins, name: version})
+            except RefusalError as refusal:
+                [finding] = refusal.findings
+                if finding.code is Code.DOWNLOAD_FAILED:
+                    raise
+                evidence.append(f"with {version}, {finding.host or 'cluster'}: {finding.message}")
+        message = f"the hosts' packages conflict: some take {name} {', others '.join(candidates)}"
+        raise RefusalError(
+            Finding(
+                Code.PACKAGES_UNRESOLVED, None, message, explain.AGREE, evidence=tuple(evidence)
+            )
         )
+
+    def _each_platform(self, pins: Versions) -> Sets:
+        sets: Sets = {}
+        for _, group in groupby(sorted(self.needs), key=lambda need: need.platform):
+            needs = list(group)
+            settled = len(needs) == 1 or all(self._stands(need, pins) for need in needs)
+            shared = pins if settled else {**pins, **_shared([self._together(needs, pins)])}
+            sets |= {need: self._alone(need, shared) for need in needs}
+        return sets
+
+    def _stands(self, need: Need, pins: Versions) -> bool:
+        return need in self.lock.sets and _fits(self.lock.sets[need], pins)
+
+    def _alone(self, need: Need, pins: Versions) -> Versions:
+        if self._stands(need, pins):
+            return self.lock.sets[need]
+        return self._resolve(need, self.needs[need][0], pins)
+
+    def _together(self, needs: Sequence[Need], pins: Versions) -> Versions:
+        any_build = {re.sub(r"\+[\w.]+", "", text) for n in needs for text in n.requirements}
+        own = {name: wheel for need in needs for name, wheel in need.own_by_name.items()}
+        union = Need(needs[0].platform, tuple(sorted(any_build)), own_wheels=tuple(own.values()))
         try:
-            together = _resolve(everything, (), uv, prefer, insist)
-        except RefusalError:
-            for need, hosts in needs.items():  # name the host, if one is at fault on its own
-                _resolve(need, hosts, uv, prefer, insist)
+            return self._resolve(union, None, pins)
+        except RefusalError as refusal:
+            if refusal.findings[0].code is Code.PACKAGES_UNRESOLVED:
+                for need in needs:  # name the host, if one is at fault on its own
+                    self._alone(need, pins)
             raise
-        insist = {name: _public(version) for name, version in together.items()}
-    return {need: _resolve(need, hosts, uv, prefer, insist) for need, hosts in needs.items()}
 
-
-def _resolve(
-    need: Need, hosts: Collection[str], uv: Uv, prefer: Versions, insist: Versions
-) -> Versions:
-    own = need.own_by_name
-    requirements = [*need.requirements, *(wheel.as_uri() for wheel in need.own_wheels)]
-    try:
-        lines = uv.resolve(requirements, need.platform, prefer=prefer, insist=insist)
-    except UvError as error:
-        code, cause, hint = _explain(" ".join(str(error).split()), uv, alone=bool(hosts))
-        message = f"{cause} ({need.platform})"
-        host = next(iter(hosts), None)
-        raise RefusalError(Finding(code, host, message, hint, evidence=error.lines)) from None
-    pins = (re.match(r"([\w.-]+)==([^\s;]+)", line) for line in lines)
-    return {pin[1]: pin[2] for pin in pins if pin} | {
-        name: str(parse_wheel_filename(wheel.name)[1]) for name, wheel in own.items()
-    }
-
-
-def _explain(said: str, uv: Uv, *, alone: bool) -> tuple[Code, str, str]:
-    wheelhouse = uv.settings.wheelhouse
-    if re.search(r"Failed to fetch|error sending request|40[13] (Unauthorized|Forbidden)", said):
-        hint = "Check ray_pip_index_url, its credentials and your proxy, or use ray_wheelhouse."
-        return Code.DOWNLOAD_FAILED, "the package index did not answer", hint
-    if not alone:
-        hint = "Hosts share one version of each package: make their ray_pip_packages agree."
-        return Code.PACKAGES_UNRESOLVED, "the hosts' packages conflict", hint
-    if wheelhouse and re.search(r"not found in|no version of|no (usable )?wheels|only ", said):
-        hint = "Add the wheel that is named above, or make a new folder with `rayfleet bundle`."
-        return Code.WHEEL_MISSING, f"ray_wheelhouse ({wheelhouse}) lacks a wheel", hint
-    if re.search(r"\bray(\[\S*\])?==\S+ (has no wheels with|depends on Python)", said):
-        hint = "Set ray_python to a version that this Ray is built for."
-        return Code.PYTHON_UNUSABLE, f"Ray {uv.settings.version} has no wheel for this host", hint
-    if re.search(r"no (usable )?wheels", said):
-        hint = "Nothing is compiled on hosts: build it with `pip wheel` and list the .whl file."
-        return Code.WHEEL_MISSING, "a package has no wheel", hint
-    hint = "Correct ray_pip_packages or ray_version."
-    return Code.PACKAGES_UNRESOLVED, "the packages cannot be resolved", hint
+    def _resolve(self, need: Need, host: str | None, pins: Versions) -> Versions:
+        requirements = [*need.requirements, *(wheel.as_uri() for wheel in need.own_wheels)]
+        prefer = self.lock.versions_near(need)
+        try:
+            lines = self.uv.resolve(requirements, need.platform, prefer=prefer, insist=pins)
+        except UvError as error:
+            finding = explain.unresolved(error, self.uv.settings, need.platform, host, self.held)
+            raise RefusalError(finding) from None
+        found = (re.match(r"([\w.-]+)==([^\s;]+)", line) for line in lines)
+        own = {name: str(parse_wheel_filename(w.name)[1]) for name, w in need.own_by_name.items()}
+        return {pin[1]: pin[2] for pin in found if pin} | own

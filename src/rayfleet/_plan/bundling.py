@@ -1,19 +1,24 @@
 """What goes into a bundle: for the platforms of the hosts, or for those that were named."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rayfleet._declare.software import HostPython, PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
+from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._packages import bundle
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.platform import Platform
 from rayfleet._packages.pythons import Build
 from rayfleet._packages.supply import Supply
+from rayfleet._plan import layout
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import platform_of, python_for
 from rayfleet._plan.survey import open_supply
+
+Target = tuple[Platform, Build | None]
 
 
 def make(
@@ -23,18 +28,18 @@ def make(
     platforms: Collection[str],
     folder: Path,
 ) -> Lock:
-    """If the head was looked at and has a lock, the bundle keeps to it."""
+    """Writes the bundle, and returns its lock."""
     bundle.check_target(folder)
-    head = hosts.get(fleet.head)
-    supply = open_supply(fleet, head) if head else Supply(fleet.settings, None)
-    needs, builds = defaultdict(list), set()
+    supply = _supply(fleet, hosts.get(fleet.head))
+    named = [Platform.parse(text) for text in platforms]
+    needs: dict[Need, list[str]] = defaultdict(list)
+    builds: set[Build] = set()
     for name in names:
         node = fleet.nodes[name]
-        for platform, build in _targets(node, hosts.get(name), platforms, supply):
+        for platform, build in _targets(node, hosts.get(name), named, supply):
             needs[Need.of(node, fleet.settings, platform)].append(name)
-            if build and isinstance(
-                node.python, PythonVersion
-            ):  # an archive is the user's to bring
+            # An archive, like a wheel of the user's own, travels with the inventory that names it.
+            if build and isinstance(node.python, PythonVersion):
                 builds.add(build)
     supply.cover(needs, whole_cluster=True)
     lock = Lock({need: supply.lock.sets[need] for need in needs}, supply.lock.pythons)
@@ -43,17 +48,41 @@ def make(
     return lock
 
 
+def _supply(fleet: Fleet, head: Host | None) -> Supply:
+    """Under the head's lock if there is one to see, else under that of the last bundle."""
+    wheelhouse, earlier = fleet.settings.wheelhouse, None
+    # A plain folder of wheels is a source. A bundle, made or yet to be, is what this one replaces.
+    if wheelhouse and (bundle.is_bundle(wheelhouse) or not any(wheelhouse.glob("*.whl"))):
+        fleet = replace(fleet, settings=replace(fleet.settings, wheelhouse=None))
+        earlier = bundle.salvage_lock(wheelhouse)
+    if head and head.text(layout.LOCK):
+        return open_supply(fleet, head)
+    return Supply(fleet.settings, earlier)
+
+
 def _targets(
-    node: NodeSpec, host: Host | None, platforms: Collection[str], supply: Supply
-) -> Iterator[tuple[Platform, Build | None]]:
+    node: NodeSpec, host: Host | None, named: Collection[Platform], supply: Supply
+) -> list[Target]:
+    """What the host was seen to be, or those of the named platforms that it could be."""
     if host:
         python = python_for(node, host, supply)
-        yield platform_of(host, python), python.build
-    for platform in map(Platform.parse, platforms):
-        if isinstance(node.python, HostPython):
-            yield platform, None
-            continue
-        # The Python that we put there is the one that counts.
-        build = supply.python(node.python, platform.machine, node.name)
-        if build.machine == platform.machine:
-            yield Platform(build.machine, platform.glibc, build.version.rpartition(".")[0]), build
+        return [(platform_of(host, python), python.build)]
+    targets = [
+        (platform, build)
+        for platform, build in (_with_python(node, platform, supply) for platform in named)
+        if (not build or build.machine == platform.machine)
+        and all(platform.best_wheel([wheel.name]) for wheel in node.own_wheels)
+    ]
+    if not targets:
+        message = f"its own wheels or its Python archive fit none of {', '.join(map(str, named))}"
+        hint = "Add its platform with --platform, or leave it out with --limit."
+        raise RefusalError(Finding(Code.VALUE_INVALID, node.name, message, hint))
+    return targets
+
+
+def _with_python(node: NodeSpec, platform: Platform, supply: Supply) -> Target:
+    """A Python that we put there counts, whichever the platform names."""
+    if isinstance(node.python, HostPython):
+        return platform, None
+    build = supply.python(node.python, platform.machine, node.name)
+    return replace(platform, python=build.version.rpartition(".")[0]), build
