@@ -44,7 +44,7 @@ def check_presence(host: str, records: Sequence[Node]) -> Iterator[Finding]:
     if not records:
         yield Finding(Code.NODE_MISSING, host, "has no node", hint, expected=1, actual=0)
     elif not alive:
-        deaths = tuple({node.death for node in records if node.death})[:3]
+        deaths = tuple(dict.fromkeys(node.death for node in records if node.death))[:3]
         message = "its node is dead"
         yield Finding(Code.NODE_DEAD, host, message, hint, expected=1, actual=0, evidence=deaths)
     elif len(alive) > 1:
@@ -90,13 +90,18 @@ def _is_added_by_ray(name: str, live: Live) -> bool:
     return name in _FOUND_BY_RAY and (has_type or name != "GPU")
 
 
+def _added_by_ray(declared: Declared, live: Live) -> dict[str, float]:
+    return {
+        name: quantity
+        for name, quantity in live.resources.items()
+        if not is_declared(name, declared.resources) and _is_added_by_ray(name, live)
+    }
+
+
 def _check_resources(host: str, declared: Declared, live: Live) -> Iterator[Finding]:
-    for name in sorted({*declared.resources, *live.resources}):
+    names = {*declared.resources, *live.resources}.difference(_added_by_ray(declared, live))
+    for name in sorted(names):
         expected, actual = declared.resources.get(name, 0), live.resources.get(name, 0)
-        if not is_declared(name, declared.resources) and (
-            not actual or _is_added_by_ray(name, live)
-        ):
-            continue
         if expected == actual or (expected is None and name not in declared.derivations):
             continue
         has, wants = _pair(name, actual, expected)
@@ -151,30 +156,29 @@ def expected_totals(hosts: Collection[Declared]) -> dict[str, int | None]:
     }
 
 
+def _due_totals(hosts: Collection[HostReport]) -> dict[str, float | None]:
+    """What is declared, plus what Ray adds itself. None where any total is right."""
+    due: dict[str, float | None] = dict.fromkeys(_SIZED_BY_RAY)
+    due.update(expected_totals([host.declared for host in hosts]))
+    for added in (_added_by_ray(host.declared, host.live) for host in hosts if host.live):
+        for name, quantity in added.items():
+            if (total := due.get(name, 0)) is not None:
+                due[name] = total + quantity
+    return due
+
+
 def check_totals(hosts: Collection[HostReport], totals: Mapping[str, float]) -> Iterator[Finding]:
-    expected = expected_totals([host.declared for host in hosts])
-    added: dict[str, float] = defaultdict(int)
-    for host in hosts:
-        for name, quantity in host.live.resources.items() if host.live else ():
-            if (
-                host.live
-                and name not in host.declared.resources
-                and _is_added_by_ray(name, host.live)
-            ):
-                added[name] += quantity
-    for name in sorted({*expected, *totals}):
-        declared, actual = (
-            expected.get(name, None if name in _SIZED_BY_RAY else 0),
-            totals.get(name, 0),
-        )
-        if declared is not None and (wanted := declared + added[name]) != actual:
-            has, wants = _pair(name, actual, wanted)
+    due = _due_totals(hosts)
+    for name in sorted({*due, *totals}):
+        expected, actual = due.get(name, 0), totals.get(name, 0)
+        if expected not in (None, actual):
+            has, wants = _pair(name, actual, expected)
             yield Finding(
                 Code.TOTALS_DRIFT,
                 None,
                 f"the cluster has {has} {name} in all, but should have {wants}",
                 "Put the hosts right; the totals follow.",
                 subject=name,
-                expected=wanted,
+                expected=expected,
                 actual=actual,
             )
