@@ -1,4 +1,4 @@
-"""No more actors than fit in RAM: each holds one slot, and hosts have as many as their memory holds.
+"""No more actors than fit in RAM: each holds a slot, and a host has as many as its memory holds.
 
 Declare `{slot: {per: {memory: 4GiB}}}`; `rayfleet check` shows the arithmetic.
 """

@@ -12,7 +12,7 @@ from pathlib import Path
 from lab.host import NETWORKS, PREFIX, SWITCH, Host, kill, spawn
 from lab.image import image
 from lab.system import (
-    DATA,
+    DISKS,
     RUN,
     SSH_CONFIG,
     LabError,
@@ -54,6 +54,7 @@ def up(flavours: dict[str, str], owner: int | None) -> None:
             _OWNER.write_text(str(owner))
             spawn("watchdog", sys.executable, "-m", "lab", "watch", str(owner))
         _HOSTS.write_text(json.dumps([asdict(host) for host in fleet]))
+        _create_disks(len(fleet))
         _create_switch()
         _create_ssh_access(fleet)
         for host in fleet:
@@ -71,7 +72,9 @@ def down() -> None:
     kill()
     for namespace in Path("/run/netns").glob(f"{PREFIX}*"):
         run("ip", "netns", "delete", namespace.name)
-    for folder in (DATA / "hosts", RUN):
+    if DISKS.is_mount():
+        run("umount", DISKS)
+    for folder in (DISKS, RUN):
         if folder.exists():
             shutil.rmtree(folder)
 
@@ -94,6 +97,13 @@ def wait_for_ssh(host: Host) -> None:
             log = (RUN / f"{host.name}.log").read_text()[-2000:]
             raise LabError(f"{host.name} did not boot:\n{log}")
         time.sleep(0.2)
+
+
+def _create_disks(count: int) -> None:
+    """In memory if there is plenty, which spares each scenario a minute of small writes."""
+    DISKS.mkdir(parents=True)
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > max(12, count + 4) << 30:
+        run("mount", "-t", "tmpfs", "-o", "size=75%,mode=755", PREFIX, DISKS)
 
 
 def _create_switch() -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.system import DATA, RUN, LabError, cgroup_roots, run
+from lab.system import DISKS, RUN, LabError, cgroup_roots, run
 
 PREFIX = "rayfleet-lab"
 SWITCH = f"{PREFIX}.switch"
@@ -29,7 +29,7 @@ class Host:
 
     @property
     def folder(self) -> Path:
-        return DATA / "hosts" / self.name
+        return DISKS / self.name
 
     @property
     def namespace(self) -> str:

@@ -14,6 +14,7 @@ FLAVOURS = {
     "bookworm": ("bookworm", _BASE),
     "trixie": ("trixie", _BASE),
     "prometheus": ("bookworm", f"{_BASE},prometheus"),
+    "rsync": ("bookworm", f"{_BASE},rsync"),  # for `ray up`, in the benchmark
 }
 
 # `ops` is the SSH user. `alice` and `mallory` are logins with no privileges.

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 DATA = Path("/var/lib/rayfleet-lab")
+DISKS = DATA / "hosts"
 RUN = Path("/run/rayfleet-lab")
 SSH_CONFIG = RUN / "ssh_config"
 

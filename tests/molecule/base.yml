@@ -14,9 +14,8 @@ verifier:
   name: testinfra
   directory: .
   options:
-    v: true
-    durations: 0
-    durations-min: 5
+    verbose: true
+    durations: "30"
 scenario:
   test_sequence:
     - create

@@ -84,17 +84,17 @@ def test_other_logins_cannot_run_jobs():
 def test_a_submitted_job_with_a_working_dir_and_packages(installer):
     wheel = """
 import zipfile
-with zipfile.ZipFile("job/tiny-1.0-py3-none-any.whl", "w") as wheel:
+with zipfile.ZipFile("job/tiny-1-py3-none-any.whl", "w") as wheel:
     wheel.writestr("tiny.py", "ANSWER = 42")
-    wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0")
-    wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
-    wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+    wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1")
+    wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+    wheel.writestr("tiny-1.dist-info/RECORD", "")
 open("job/main.py", "w").write(
     "import ray; print('answer', ray.get(ray.remote(lambda: __import__('tiny').ANSWER).remote()))"
 )
 """
     ssh("head", "mkdir -p job && python3 -", stdin=wheel)
-    path = "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/tiny-1.0-py3-none-any.whl"
+    path = "${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/tiny-1-py3-none-any.whl"
     runtime_env = json.dumps({installer: [path]})
     submit = f"ray job submit --working-dir job --runtime-env-json '{runtime_env}'"
     assert "answer 42" in ssh("head", f"ray-run {submit} -- python main.py").stdout

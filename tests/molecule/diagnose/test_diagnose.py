@@ -126,7 +126,7 @@ def test_waiting_work_is_told_apart_and_a_busy_cluster_can_be_probed(site):
         report = until(lambda: (r := site.verify()) and len(r["findings"]) == 7 and r, 20)
         site.verify("--strict", expect=1)
         site.verify("--probe")
-    said = {code: "" for code in codes(report)}
+    said = dict.fromkeys(codes(report), "")
     for found in report["findings"]:
         assert found["severity"] == "warning"
         said[found["code"]] += f"{found['message']} {found['hint']}\n"
@@ -175,9 +175,12 @@ def test_a_crash_loop_fails_the_playbook_with_the_cause(site):
 
 
 def test_a_wrong_token_and_another_version(site):
-    token, info = "/etc/ray/token", "/opt/ray/current/lib/python3.11/site-packages/ray"
-    older = f"sed -i s/2.61.0/2.60.0/ {info}/_version.py; mv {info}-2.61.0.dist-info {info}-2.60.0.dist-info"
-    newer = f"sed -i s/2.60.0/2.61.0/ {info}/_version.py; mv {info}-2.60.0.dist-info {info}-2.61.0.dist-info"
+    token = "/etc/ray/token"
+    relabel = (
+        "cd /opt/ray/current/lib/*/site-packages; sed -i s/{0}/{1}/ ray/_version.py; "
+        "mv ray-{0}.dist-info ray-{1}.dist-info"
+    )
+    older, newer = relabel.format("2.61.0", "2.60.0"), relabel.format("2.60.0", "2.61.0")
     wrong, right = f"cp -p {token} /root; echo wrong > {token}", f"cp -p /root/token {token}"
     with (
         broken(site, "worker1", f"{wrong}; {RESTART}", f"{right}; {RESTART}"),

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.molecule.faults.catalogue import ALL, FAULTS, cut_off
+from lab.faults import ALL, FAULTS, cut_off
 from tests.molecule.harness import INVENTORIES, driver, lab, restarted, root, running, starts, until
 
 INVENTORY = INVENTORIES / "small"

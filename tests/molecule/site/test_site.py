@@ -171,7 +171,8 @@ def test_a_job_is_submitted_from_this_machine_through_a_tunnel(site):
 import json, os, urllib.request
 headers = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
 job = json.dumps({"entrypoint": "echo from afar", "submission_id": "afar"}).encode()
-urllib.request.urlopen(urllib.request.Request(f"{os.environ['RAY_ADDRESS']}/api/jobs/", job, headers))
+url = f"{os.environ['RAY_ADDRESS']}/api/jobs/"
+urllib.request.urlopen(urllib.request.Request(url, job, headers))
 raise SystemExit(7)
 """
     run(BIN / "rayfleet", "connect", "-i", site.path, "--", sys.executable, "-c", script, expect=7)
@@ -190,7 +191,8 @@ def test_prometheus_scrapes_every_node(site, tmp_path):
     root("head", "systemctl restart prometheus")
 
     def all_up():
-        query = "import urllib.request as u; print(u.urlopen('http://localhost:9090/api/v1/targets').read().decode())"
+        url = "http://localhost:9090/api/v1/targets"
+        query = f"import urllib.request as u; print(u.urlopen('{url}').read().decode())"
         answer = ssh("head", "python3 -", stdin=query, expect=None).stdout
         targets = json.loads(answer)["data"]["activeTargets"] if answer else []
         return all(t["health"] == "up" for t in targets) and {t["labels"]["host"] for t in targets}
@@ -226,7 +228,10 @@ def test_rotating_replaces_the_secrets_despite_the_app_and_shows_none(site, tmp_
     output = site.play("rotate_secrets", "-vvv", "--diff").output
     assert token() != old_token
 
-    ask = f"ray-run env RAY_py_gcs_connect_timeout_s=2 RAY_nums_py_gcs_reconnect_retry=1 {{}} python -c 'import ray; ray._raylet.GcsClient(\"{HEAD}:6379\")'"
+    ask = (
+        "ray-run env RAY_py_gcs_connect_timeout_s=2 RAY_nums_py_gcs_reconnect_retry=1 {} "
+        f"python -c 'import ray; ray._raylet.GcsClient(\"{HEAD}:6379\")'"
+    )
     root("worker1", ask.format(""))
     root("worker1", ask.format("RAY_AUTH_TOKEN_PATH=/root/token"), expect="failure")
     old_key = "RAY_TLS_SERVER_CERT=/root/tls/node.pem RAY_TLS_SERVER_KEY=/root/tls/node.pem"
@@ -271,7 +276,7 @@ authority = pem.load_pem_private_key(open("/etc/ray/ca/authority.pem", "rb").rea
 old = x509.load_pem_x509_certificate(open("/etc/ray/ca/issued/worker2.pem", "rb").read())
 end = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=5)
 new = x509.CertificateBuilder(
-    old.issuer, old.subject, old.public_key(), 1, old.not_valid_before_utc, end, list(old.extensions)
+    old.issuer, old.subject, old.public_key(), 1, old.not_valid_before_utc, end, [*old.extensions]
 )
 print(new.sign(authority, hashes.SHA256()).public_bytes(pem.Encoding.PEM).decode())
 """

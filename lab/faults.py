@@ -1,10 +1,12 @@
-"""The faults that a cluster recovers from by itself. The benchmark times these same ones."""
+"""The faults that a cluster recovers from by itself, for the tests and the benchmark."""
 
+import shlex
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.molecule.harness import lab, root, ssh
+from lab.system import SSH_CONFIG, run
 
 WORKERS = ("worker1", "worker2")
 
@@ -20,26 +22,34 @@ class Fault:
     """The hosts whose nodes start afresh. All others keep theirs."""
 
 
-def _signal(host, name, process):
-    return lambda: root(host, f"kill -{name} $(pgrep -u ray {process})")
+def _lab(*arguments: str) -> None:
+    run(sys.executable, "-m", "lab", *arguments)
 
 
-def _drain():
+def _root(host: str, command: str) -> None:
+    run("ssh", "-F", SSH_CONFIG, host, f"sudo sh -c {shlex.quote(command)}")
+
+
+def _signal(host: str, name: str, process: str) -> Callable[[], None]:
+    return lambda: _root(host, f"kill -{name} $(pgrep -u ray {process})")
+
+
+def _drain() -> None:
     node = "$(pgrep -a -x raylet | grep -o 'node_id=[0-9a-f]*' | head -1 | cut -d= -f2)"
     reason = "--reason DRAIN_NODE_REASON_PREEMPTION --reason-message test"
-    ssh("worker1", f"ray-run ray drain-node --node-id {node} {reason}")
+    _root("worker1", f"ray-run ray drain-node --node-id {node} {reason}")
 
 
-def _power_cut(*hosts):
-    lab("power-off", *hosts)
+def _power_cut(*hosts: str) -> None:
+    _lab("power-off", *hosts)
     for host in hosts:
-        lab("power-on", host)
+        _lab("power-on", host)
 
 
-def cut_off(seconds):
-    lab("unplug", "worker1")
+def cut_off(seconds: float) -> None:
+    _lab("unplug", "worker1")
     time.sleep(seconds)
-    lab("plug", "worker1")
+    _lab("plug", "worker1")
 
 
 ALL = ("head", *WORKERS)
@@ -54,7 +64,7 @@ FAULTS = (
     Fault("worker power cut", lambda: _power_cut("worker1"), 15),
     Fault("worker cut off for 90 s", lambda: cut_off(90), 15),
     Fault("GCS killed", _signal("head", "KILL", "-x gcs_server"), 30, ALL),
-    Fault("head restarted", lambda: root("head", "systemctl restart --no-block ray"), 30, ALL),
+    Fault("head restarted", lambda: _root("head", "systemctl restart --no-block ray"), 30, ALL),
     Fault("head power cut", lambda: _power_cut("head"), 30, ALL),
     Fault("all booted, the head last", lambda: _power_cut(*WORKERS, "head"), 30, ALL),
     Fault("raylet frozen", _signal("worker1", "STOP", "-x raylet"), 75),

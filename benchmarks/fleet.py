@@ -1,0 +1,85 @@
+"""Measurements on real lab hosts."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks import by_hand
+from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, host_names, lab, ratio, ssh
+
+
+def _wheels(rig: Rig) -> Path:
+    """The wheels for the baselines. Making them also fills rayfleet's cache."""
+    folder = rig.folder / "wheels"
+    if not folder.exists():
+        rig.command("rayfleet", "bundle", str(folder), "--platform=x86_64-glibc2.36-python3.11")
+    return folder
+
+
+def _everyday(rig: Rig, watch: Stopwatch) -> None:
+    for _ in rig.rounds:
+        watch.time("ping", rig.ping)
+        watch.time("no change", rig.play)
+        watch.time("verify", partial(rig.command, "ray-verify"))
+
+
+def four_hosts(rig: Rig) -> Iterator[Row]:
+    hosts, watch = host_names(3), Stopwatch()
+    rig.inventory(hosts)
+    wheels = _wheels(rig)
+    packed = by_hand.pack(wheels)
+
+    def script() -> None:
+        by_hand.install(hosts, wheels, packed)
+        watch.time("script start", partial(by_hand.start, hosts))
+
+    for _ in rig.rounds:
+        rig.inventory(hosts)
+        with bare_hosts(hosts):
+            watch.time("script", script)
+        with bare_hosts(hosts):
+            watch.time("deploy", rig.play)
+            rig.play("stop")
+            watch.time("start", rig.play)
+            _everyday(rig, watch)
+            watch.time("ray status", partial(ssh, "head", "ray-run ray status"))
+            watch.time("restart", partial(ssh, "worker1", "sudo systemctl restart ray"))
+            inventory = rig.folder / "hosts.json"
+            inventory.write_text(inventory.read_text().replace('"slot1": 2', '"slot1": 3'))
+            watch.time("change", rig.play)
+
+    by_restart = watch["no change"] + watch["restart"]
+    yield ratio("Bare hosts to verified", watch["deploy"], "SSH script", watch["script"], 1.4)
+    yield ratio("Stopped to verified", watch["start"], "its start", watch["script start"], 1.6)
+    yield ratio("Nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 2.5)
+    yield ratio("One map changed", watch["change"], "no change + restart", by_restart, 1.5)
+    yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.5)
+    yield ("`ssh head ray status`", f"{watch['ray status']:.3g} s")
+
+
+def launcher(rig: Rig) -> Iterator[Row]:
+    hosts = host_names(3)
+    rig.inventory(hosts)
+    wheels = _wheels(rig)
+    with bare_hosts(hosts, "rsync"):
+        by_hand.install(hosts, wheels, by_hand.pack(wheels))
+        for _ in rig.rounds:
+            yield ("`ray up`", by_hand.ray_up(hosts))
+            lab("power-off", *hosts)
+            lab("power-on", *hosts)
+
+
+def sixteen_hosts(rig: Rig) -> Iterator[Row]:
+    hosts, watch = host_names(15), Stopwatch()
+    rig.inventory(hosts, ray_extras=[])
+    with bare_hosts(hosts):
+        watch.time("deploy", rig.play)
+        _everyday(rig, watch)
+        restarts = sum(int(ssh(host, "systemctl show ray -P NRestarts")) for host in hosts)
+    yield (
+        "16 nodes, bare to verified (once)",
+        f"{watch['deploy']:.3g} s, {restarts} failed starts",
+    )
+    yield ratio(
+        "16 nodes, nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 2.5
+    )

@@ -1,0 +1,62 @@
+"""How the controller's own work grows with the number of hosts. No host exists here."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from subprocess import DEVNULL
+
+from benchmarks.rig import Rig, Row, Stopwatch, ratio
+from benchmarks.simulation import Simulation
+
+SIZES = (100, 1000)
+
+
+def _inventory(folder: Path, size: int) -> Path:
+    (folder / "host_vars").mkdir(parents=True)
+    workers = [f"worker{number}" for number in range(1, size)]
+    (folder / "hosts").write_text("\n".join(["[ray_head]", "head", "[ray_worker]", *workers]))
+    for name in workers:
+        (folder / f"host_vars/{name}.yml").write_text(
+            "cameras: 2\nray_labels: {rack: a}\nray_resources:\n  CPU: 16\n  memory: 32GiB\n"
+            f"  {name}_disk: 1\n"
+            "  stream: '{{ cameras * 2 }}'\n  slot: {per: {memory: 4GiB}}\n"
+        )
+    return folder
+
+
+def check(rig: Rig) -> Iterator[Row]:
+    watch, memory = Stopwatch(), {}
+
+    def measure(size: int, *argv: str | Path) -> None:
+        command = [*argv, "-i", f"check{size}"]
+        process = subprocess.Popen(
+            command, cwd=rig.folder, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise RuntimeError(f"{argv} failed")
+        memory[size, Path(argv[0]).name] = usage.ru_maxrss / 1024  # of its largest process
+
+    for size in SIZES:
+        _inventory(rig.folder / f"check{size}", size)
+    for _ in rig.rounds:
+        for size in SIZES:
+            watch.time(f"check {size}", partial(measure, size, rig.bin / "rayfleet", "check"))
+        watch.time("list", partial(measure, 1000, rig.bin / "ansible-inventory", "--list"))
+    work = "`rayfleet check`, 1,000 hosts"
+    yield ratio(work, watch["check 1000"], "100 hosts", watch["check 100"], 11)
+    yield ratio(work, watch["check 1000"], "`ansible-inventory --list`", watch["list"], 4)
+    yield ratio(work, memory[1000, "rayfleet"], "100 hosts", memory[100, "rayfleet"], 11, "MiB")
+
+
+def simulated(rig: Rig) -> Iterator[Row]:
+    watch, fleets = Stopwatch(), {size: Simulation(size) for size in SIZES}
+    for _ in rig.rounds:
+        for size, fleet in fleets.items():
+            watch.time(f"Planning {size}", fleet.plan)
+            watch.time(f"Comparing {size}", fleet.compare)
+    for work in ("Planning", "Comparing"):
+        large, small = watch[f"{work} 1000"], watch[f"{work} 100"]
+        yield ratio(f"{work}, 1,000 simulated hosts", large, "100 hosts", small, 11)

@@ -1,0 +1,72 @@
+"""A generated fleet: observations of bare hosts, and the cluster that they would become."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from rayfleet._declare.fleet import declare
+from rayfleet._declare.node import HostVariables
+from rayfleet._packages.lock import Lock, Need
+from rayfleet._packages.platform import Platform
+from rayfleet._plan import layout
+from rayfleet._plan.fleet import Plan, Request, plan_fleet
+from rayfleet._plan.observed import Accounts, File, Hardware, Host, Network
+from rayfleet._report import Report
+from rayfleet._verify.live import Cluster, Node
+from rayfleet._verify.report import live_report
+
+PLATFORM = Platform("x86_64", 36, "3.11")
+
+
+def bare_host(name: str, address: str, **changes: Any) -> Host:
+    host = Host(
+        name=name,
+        has_systemd=True,
+        hardware=Hardware("x86_64", "glibc 2.36", 16, 64 << 30, 32 << 30, None),
+        python={"path": "/usr/bin/python3.11", "version": "3.11.2"},
+        network=Network([("lo", "127.0.0.1"), ("eth0", address)], [], None, address),
+        listeners=[],
+        accounts=Accounts(None, None, "ops", [], []),
+        files={},
+        free={layout.OPT: 1 << 40, layout.HOME: 1 << 40},
+        envs={},
+        wheels=[],
+        pythons=[],
+        units={},
+        started_with={},
+        certificate=None,
+        trusted=None,
+        authority=None,
+        firewall=None,
+    )
+    return replace(host, **changes)
+
+
+class Simulation:
+    def __init__(self, size: int) -> None:
+        names = [f"host{number}" for number in range(size)]
+        maps = {name: {f"{name}_disk": 1, "stream": 4} for name in names}
+        self.fleet = declare(
+            {"ray_head": names[:1], "ray_worker": names[1:]},
+            lambda name: HostVariables(name, {"ray_resources": maps[name]}),
+        )
+        addresses = {name: f"198.18.{n // 250}.{n % 250 + 1}" for n, name in enumerate(names)}
+        self.hosts = {name: bare_host(name, addresses[name]) for name in names}
+        need = Need.of(self.fleet.nodes[names[0]], self.fleet.settings, PLATFORM)
+        lock = Lock({need: {f"package{number}": "1.0" for number in range(60)}})
+        files = {layout.LOCK: File(0o644, "root", "root", text=lock.to_json())}
+        self.hosts[names[0]] = replace(self.hosts[names[0]], files=files)
+        nodes = [Node(n, n, addresses[n], True, maps[n], {"rayfleet/host": n}) for n in names]
+        totals: Counter[str] = Counter()
+        for resources in maps.values():
+            totals.update(resources)
+        self.cluster = Cluster(nodes, totals)
+
+    def plan(self) -> Plan:
+        return plan_fleet(self.fleet, self.hosts, Request(list(self.hosts)), jobs=tuple)
+
+    def compare(self) -> Report:
+        report = live_report(self.fleet, self.cluster, self.fleet.nodes)
+        if not report.ok:
+            raise RuntimeError("the simulated cluster should match")
+        return report
