@@ -37,14 +37,16 @@ def read(address: str) -> dict[str, Any]:
     return {
         "ray_version": ray.__version__,
         "python_version": platform.python_version(),
-        "nodes": _nodes(state),
+        "nodes": _nodes(client, state),
         "totals": state.cluster_resources(),
         "waiting": _waiting_work(client, accessor) + _waiting_groups(accessor),
         "jobs": _jobs(client, accessor),
     }
 
 
-def _nodes(state: Any) -> list[dict[str, Any]]:
+def _nodes(client: Any, state: Any) -> list[dict[str, Any]]:
+    """Oldest first."""
+    started = {key.hex(): node.start_time_ms for key, node in client.get_all_node_info(5).items()}
     available, draining = state.available_resources_per_node(), state.get_draining_nodes()
     return [
         {
@@ -58,7 +60,7 @@ def _nodes(state: Any) -> list[dict[str, Any]]:
             "draining": node["NodeID"] in draining,
             "death": node.get("DeathReasonMessage") or "",
         }
-        for node in state.node_table()
+        for node in sorted(state.node_table(), key=lambda node: started.get(node["NodeID"], 1e18))
     ]
 
 

@@ -52,7 +52,7 @@ def _state(unit: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def journal(unit: str, lines: int = 150, style: str = "cat") -> list[str]:
+def journal(unit: str, lines: int = 400, style: str = "cat") -> list[str]:
     try:
         options = (f"--unit={unit}", f"--lines={lines}", f"--output={style}")
         return run("journalctl", *options).splitlines()

@@ -50,4 +50,5 @@
         __ray_compare:
           wait: "{{ __ray_settle_seconds }}"
           probe: "{{ __ray_overview.at_once + __ray_overview.in_batches }}"
+          ends_play: true
       when: not ansible_check_mode

@@ -18,4 +18,4 @@
         tasks_from: verify
         public: false
       vars:
-        __ray_compare: "{{ __ray_options | default({}) }}"
+        __ray_compare: "{{ __ray_options | default({}) | combine({'ends_play': true}) }}"

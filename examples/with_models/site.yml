@@ -5,14 +5,12 @@
 #   ansible-playbook examples/with_models/site.yml -i INVENTORY -e '{"system_packages": ["ffmpeg"]}'
 - name: Set up the head
   hosts: ray_head
-  gather_facts: false
   roles:
     - rayfleet.cluster.ray_head
 
 - name: Set up the workers, half of them at a time
   hosts: ray_worker
   serial: 50%
-  gather_facts: false
   become: true
   pre_tasks:
     - name: Install system packages

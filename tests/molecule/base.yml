@@ -15,6 +15,7 @@ verifier:
   directory: .
   options:
     verbose: true
+    exitfirst: true  # each test goes on from the cluster that the one before left
     durations: "30"
 scenario:
   test_sequence:

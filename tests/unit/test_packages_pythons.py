@@ -92,7 +92,13 @@ def inspect(controller, path):
 @pytest.mark.parametrize("lacking", ["bin/python3.", "patchlevel.h"])
 def test_an_archive_of_something_else_is_refused(controller, tmp_path, lacking):
     files = {n: data for n, data in python_files("3.13.1", "x86_64").items() if lacking not in n}
-    assert f"holds no {lacking}" in inspect(controller, pack(tmp_path / "p.tgz", files))
+    assert lacking in inspect(controller, pack(tmp_path / "p.tgz", files))
+
+
+def test_with_no_header_the_version_is_read_from_the_program(controller, tmp_path):
+    program = python_files("3.13.1", "x86_64")["python/bin/python3"] + b"\0003.13.4\0"
+    archive = PythonArchive(pack(tmp_path / "p.tgz", {"bin/python3.13": program}))
+    assert controller.supply().python(archive, "x86_64", "host").version == "3.13.4"
 
 
 def test_an_archive_that_is_missing_or_cut_short_is_refused(controller, tmp_path):

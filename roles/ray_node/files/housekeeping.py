@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +15,10 @@ HOME = Path("/var/lib/ray")
 TEMP = HOME / "tmp"
 LOGS = TEMP / "session_latest" / "logs"
 OLD_SESSIONS_KEPT = 3
+RESTART_LOGS_KEPT = 200
+_GRAVE = re.compile(r"\[[\d :,-]+ [CE] \d+ \d+\]")
+_PROSE = re.compile(r"(?!.*\[0x[0-9a-f]+\]).*\w")  # not a frame of a stack trace
+_BOILERPLATE = re.compile(r"^\[[\d :,-]+ \w \d+ \d+\] | An unexpected system state.*fix it\.")
 INPUTS = (
     "/etc/systemd/system/ray.service",
     "/etc/ray/node.json",
@@ -40,6 +45,10 @@ def prepare_folders(node: Mapping[str, Any]) -> None:
     old = [path for path in sessions if path.resolve() != LOGS.parent.resolve()]
     for session in old[:-OLD_SESSIONS_KEPT]:
         shutil.rmtree(session, ignore_errors=True)
+    # Each start within a session adds numbered logs, which a crash loop would pile up.
+    numbered = [path for path in LOGS.glob("*") if re.fullmatch(r"\w+\.\d+\.\w{3}", path.name)]
+    for log in sorted(numbered, key=lambda path: path.lstat().st_mtime)[:-RESTART_LOGS_KEPT]:
+        log.unlink()
     if node["spill_dir"]:
         Path(node["spill_dir"]).mkdir(exist_ok=True)
     for folder in (*sessions, *([node["spill_dir"]] if node["spill_dir"] else [])):
@@ -84,12 +93,13 @@ def share_log_folders() -> None:
 
 def last_errors(since: float) -> Iterator[str]:
     """What Ray's processes said in their own files, where `ray start` says only "timed out"."""
-    for pattern in ("raylet*.err", "gcs_server*.err", "dashboard_agent*.err"):
+    for pattern in ("raylet*", "gcs_server*", "dashboard_agent*.err"):
         for path in LOGS.glob(pattern):
             with suppress(OSError), path.open("rb") as log:
                 if path.stat().st_mtime < since:
                     continue
-                log.seek(max(0, path.stat().st_size - 16384))
+                log.seek(max(0, path.stat().st_size - 65536))
                 lines = log.read().decode(errors="replace").splitlines()
-                prose = [line for line in lines if line.strip() and "[0x" not in line]
-                yield from (f"{path.name}: {line[:400]}" for line in prose[-6:])
+                wanted = _PROSE if path.suffix == ".err" else _GRAVE
+                for line in list(filter(wanted.match, lines))[-4:]:
+                    yield f"{path.name}: {_BOILERPLATE.sub('', line)[:400]}"

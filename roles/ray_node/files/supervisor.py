@@ -99,8 +99,9 @@ class Ray:
         return self.watch is not None and self.watch.joined
 
     def check(self) -> None:
-        if self.process.poll() is not None:
-            raise NodeLostError(f"ray start exited with status {self.process.returncode}")
+        if (status := self.process.poll()) is not None:
+            how = f"with status {status}" if status >= 0 else f"by {signal.Signals(-status).name}"
+            raise NodeLostError(f"ray start ended {how}")
         if self.watch is None:
             self._find_raylet()
         elif not self._raylet_runs():

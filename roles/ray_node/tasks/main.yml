@@ -2,10 +2,6 @@
 - name: Converge and verify the hosts of one role
   become: true
   block:
-    - name: Gather facts for the inventory's Jinja
-      ansible.builtin.setup:
-      when: ray_gather_facts | default(false) | bool and 'system' not in ansible_facts
-
     - name: Converge
       ansible.builtin.import_tasks: converge.yml
 

@@ -29,7 +29,10 @@ class ArchiveLogs(Step):
     def act(self, folder: str = ".", **_: Any) -> Result:
         path = Path(folder, time.strftime("ray-logs-%Y%m%d-%H%M%S.tar.gz")).expanduser().resolve()
         if not self._task.check_mode:
-            with appearing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=6) as archive:
+            with (
+                appearing(path) as partial,
+                tarfile.open(partial, "w:gz") as archive,
+            ):
                 for packed in sorted(store.folder("logs").iterdir()):
                     with tarfile.open(packed) as part:
                         for member in part:

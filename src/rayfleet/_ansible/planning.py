@@ -1,6 +1,6 @@
 """The steps that look at hosts and decide what to do on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from ansible.utils.display import Display
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import HostLostError, Result, Run, Step
-from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._findings import Code, Finding, refuse_errors
 from rayfleet._plan import bundling, layout
 from rayfleet._plan.fleet import Plan, Request, plan_fleet, refuse_while_running
 from rayfleet._plan.observed import Host
@@ -27,29 +27,24 @@ class Observe(Step):
 
     def act(self, head: bool = False, **_: Any) -> Result:
         if head:
-            return self._head(self.current)
+            run = self.current
+            name = run.fleet.head
+            host = self._observe(name, self.head_module)[0]
+            store.put("head-address", head_address(run.fleet, host, is_target=name in run.scope))
+            return {}
         try:
-            return self._observe(self.host)
+            return self._observe(self.host, self.module)[1]
         except HostLostError as error:
             store.put("lost", str(error), self.host)
             return {"unreachable": True, "msg": str(error)}
 
-    def _head(self, run: Run) -> Result:
-        name = run.fleet.head
-        try:
-            self._observe(name)
-        except HostLostError as error:
-            hint = "Check SSH and sudo there; every run needs the head."
-            raise RefusalError(Finding(Code.HEAD_UNREACHABLE, name, str(error), hint)) from None
-        host = store.get("observed", name)
-        store.put("head-address", head_address(run.fleet, host, is_target=name in run.scope))
-        return {}
-
-    def _observe(self, name: str) -> Result:
+    def _observe(self, name: str, module: Callable[..., Result]) -> tuple[Host, Result]:
+        """Also returns the rest of the result, where Ansible notes the Python that it found."""
         asked = (store.get("questions", name) or {}) | {"head_address": store.get("head-address")}
-        result = self.module("_observe", asked)
-        store.put("observed", Host.from_dict(name, result.pop("observed")), name)
-        return result
+        result = module("_observe", asked)
+        host = Host.from_dict(name, result.pop("observed"))
+        store.put("observed", host, name)
+        return host, result
 
 
 class OnHead(Step):

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from rayfleet._ansible import store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
-from rayfleet._findings import Finding, RefusalError
+from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._report import Report
 
 Result = dict[str, Any]
@@ -79,7 +79,7 @@ class Step(ActionBase):  # type: ignore[misc]
             result: Result = self._execute_module(
                 f"rayfleet.cluster.{name}", dict(arguments), task_vars=self.variables
             )
-        except AnsibleConnectionFailure as error:
+        except AnsibleError as error:  # of the connection, or of sudo
             raise HostLostError(" ".join(str(error).split())) from None
         finally:
             signal.alarm(0)
@@ -88,6 +88,15 @@ class Step(ActionBase):  # type: ignore[misc]
             said = (result.get(key) for key in ("msg", "module_stderr", "module_stdout"))
             raise HostLostError(" ".join(" ".join(map(str, filter(None, said))).split())[:500])
         return {key: plain(result[key]) for key in _ANSWERS if key in result}
+
+    def head_module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
+        """The same for a task that is delegated to the head, without which nothing can go on."""
+        try:
+            return self.module(name, arguments, seconds)
+        except HostLostError as error:
+            head = str(self._task.delegate_to or self.host)
+            hint = "Check its power, its network, SSH and sudo."
+            raise RefusalError(Finding(Code.HEAD_UNREACHABLE, head, str(error), hint)) from None
 
     def publish(self, document: Mapping[str, Any]) -> None:
         """Hand a result to the command that started this playbook, if one did."""

@@ -18,6 +18,7 @@ from rayfleet._verify.live import Cluster
 
 _READ_SECONDS = 10
 _PROBE_SECONDS = 20
+_EXAMINE_SECONDS = 20
 _GONE_SECONDS = 90  # the head takes about a minute to call a silent node dead
 
 
@@ -27,11 +28,7 @@ class Comparing(Step):
     def read(self, head: str, probe: Collection[str] = (), *, last_try: bool = True) -> Cluster:
         asked = {"probe": list(probe), "probe_seconds": _PROBE_SECONDS, "last_try": last_try}
         seconds = _READ_SECONDS + 3 * _PROBE_SECONDS * bool(probe)
-        try:
-            answer = self.module("_read_cluster", asked, seconds)["cluster"]
-        except HostLostError as error:
-            hint = "Check its power, its network, SSH and sudo."
-            raise RefusalError(Finding(Code.HEAD_UNREACHABLE, head, str(error), hint)) from None
+        answer = self.head_module("_read_cluster", asked, seconds)["cluster"]
         if "error" in answer:
             raise RefusalError(reports.head_failure(head, answer))
         return Cluster.from_dict(answer)
@@ -80,7 +77,7 @@ class Verify(Comparing):
 
 
 class Compare(Comparing):
-    """Fails if anything is wrong, which hands over to Examine and Conclude."""
+    """If anything is wrong, this names the hosts for Examine, and Conclude fails."""
 
     def act(
         self,
@@ -100,7 +97,7 @@ class Compare(Comparing):
             self.publish(report.to_dict())
             self.warn(report.findings)
             Display().display(_success(run, names))
-            return {}
+            return {"matches": True}
         causes = reports.NEEDS_DIAGNOSIS
         suspects = sorted(
             {f.host for f in report.findings if f.host and f.code in causes} - {*lost}
@@ -108,8 +105,9 @@ class Compare(Comparing):
         store.put("report", report)
         store.put("suspects", suspects)
         if suspects:
-            store.put("head-doors", diagnose.doors(self.module("_examine", {})["examined"]))
-        return {"failed": True, "msg": "Not as declared; looking closer.", "suspects": suspects}
+            head = self.head_module("_examine", {}, _EXAMINE_SECONDS)["examined"]
+            store.put("head-doors", diagnose.doors(head))
+        return {"matches": False, "suspects": suspects}
 
 
 def _lost(host: str) -> Finding:
@@ -132,7 +130,7 @@ def _headline(report: Report) -> str:
 class Examine(Step):
     def act(self, **_: Any) -> Result:
         try:
-            found = self.module("_examine", {"knock": store.get("head-doors")}, seconds=10)
+            found = self.module("_examine", {"knock": store.get("head-doors")}, _EXAMINE_SECONDS)
             store.put("examined", found["examined"], self.host)
         except HostLostError as error:
             store.put("examined", None, self.host)
@@ -147,9 +145,9 @@ class Conclude(Step):
         report: Report = store.get("report")
         examined = {name: store.get("examined", name) for name in store.get("suspects")}
         doors = [door for found in examined.values() if found for door in diagnose.doors(found)]
-        head = (
-            self.module("_examine", {"knock": doors})["examined"] if any(examined.values()) else {}
-        )
+        head = {}
+        if any(examined.values()):
+            head = self.head_module("_examine", {"knock": doors})["examined"]
         causes = [
             diagnose.diagnose(name, found, head) if found else _lost(name)
             for name, found in examined.items()
@@ -157,7 +155,9 @@ class Conclude(Step):
         findings = sorted([*report.findings, *causes], key=lambda f: (f.host is None, f.host or ""))
         report = replace(report, findings=tuple(findings))
         self.publish(report.to_dict())
-        return self.failure(_headline(report), report.findings)
+        # Totals only repeat what is said of the hosts.
+        shown = [f for f in report.findings if f.code is not Code.TOTALS_DRIFT]
+        return self.failure(_headline(report), shown or report.findings)
 
 
 class AwaitGone(Comparing):

@@ -11,10 +11,11 @@ from rayfleet._report import Report
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add(parser, ("table", "json"))
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
         "--fits", metavar="MAP", help="where an actor can run, and how many: '{\"camera\": 1}'"
     )
-    parser.add_argument(
+    instead.add_argument(
         "--ports", action="store_true", help="list the ports, for your own firewall"
     )
     ansible_flags.add(parser)

@@ -14,6 +14,10 @@ from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._packages.cache import appearing, cache_folder
 from rayfleet._packages.uv import Uv, UvError
 
+# The header is sure. Without it, the version is a string in the program or in its library.
+_TELLS_VERSION = re.compile(
+    r"(^|/)((?P<executable>bin/python3\.\d+)|(?P<header>patchlevel\.h)|libpython3\.\d+\.so[.\d]*)$"
+)
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
 _NEUTRAL_PREFIX = b"/install"  # what standalone builds are published with
 
@@ -110,16 +114,18 @@ def _read(path: Path, name: str) -> Build:
             if member.issym():
                 links.add(PurePosixPath(member.name))
             file = archive.extractfile(member) if member.isfile() else None
-            if file and re.search(r"(^|/)bin/python3\.\d+$", member.name):
+            if not file or not (kind := _TELLS_VERSION.search(member.name)):
+                continue
+            content = file.read()
+            if kind["executable"]:
                 executable = str(PurePosixPath(member.name))
-                machine = _ELF_MACHINES.get(int.from_bytes(file.read(20)[18:], "little"))
-            elif file and member.name.endswith("/patchlevel.h"):
-                match = re.search(rb'define PY_VERSION\s+"(3\.\d+\.\d+)', file.read())
-                version = match[1].decode() if match else version
+                machine = _ELF_MACHINES.get(int.from_bytes(content[18:20], "little"))
+            if found := re.search(rb'(?<![\d.])(3\.1\d\.\d+)\+?["\0]', content):
+                version = found[1].decode() if kind["header"] or not version else version
     if not executable or not machine:
         raise ValueError("it holds no bin/python3.N for x86_64 or aarch64")
     if not version:
-        raise ValueError("it holds no patchlevel.h to tell its version")
+        raise ValueError("it does not tell its version; add its patchlevel.h")
     return Build(name, version, machine, executable)
 
 

@@ -44,7 +44,7 @@ def check_presence(host: str, records: Sequence[Node]) -> Iterator[Finding]:
     if not records:
         yield Finding(Code.NODE_MISSING, host, "has no node", hint, expected=1, actual=0)
     elif not alive:
-        deaths = tuple(dict.fromkeys(node.death for node in records if node.death))[:3]
+        deaths = (records[-1].death,) if records[-1].death else ()
         message = "its node is dead"
         yield Finding(Code.NODE_DEAD, host, message, hint, expected=1, actual=0, evidence=deaths)
     elif len(alive) > 1:

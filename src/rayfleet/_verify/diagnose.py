@@ -13,10 +13,15 @@ Examined = Mapping[str, Any]
 _VITAL = ("gcs", "node_manager", "object_manager")
 _FULL = 64 << 20
 _TELLING = re.compile(
-    r"error|fail|fatal|refus|denied|mismatch|no space|invalid|abort|exception|\.err:|cannot|killed",
+    r"error|fail|fatal|refus|denied|mismatch|no space|invalid|abort|exception|cannot|killed"
+    r"|\.(err|out):",
     re.IGNORECASE,
 )
-_ROUTINE = re.compile(r"Failed with result|Failed to start ray|Killing process|Main process exited")
+_CAME_UP = re.compile(r"Started (ray\.service|Ray (head|worker))")
+_ROUTINE = re.compile(
+    r"Failed with result|Failed to start ray|Killing process|Main process exited|^raise "
+    r"|Failed to determine local IP"
+)
 
 
 def doors(examined: Examined) -> list[tuple[str, int]]:
@@ -28,8 +33,13 @@ def doors(examined: Examined) -> list[tuple[str, int]]:
 def telling_lines(journal: Sequence[str], most: int = 8) -> tuple[str, ...]:
     """The latest lines that say what went wrong, each once, however often the service looped."""
     lines = [re.sub(r"\x1b\[[\d;]*m", "", line).strip()[:300] for line in journal if line.strip()]
+    # What came before the last time that Ray was up is another story.
+    up = [index for index, line in enumerate(lines) if _CAME_UP.match(line)]
+    lines = lines[up[-1] :] if up else lines
     telling = [line for line in lines if _TELLING.search(line) and not _ROUTINE.search(line)]
-    latest = {re.sub(r"[0-9a-f]{8,}|\d+", "", line): line for line in reversed(telling or lines)}
+    latest: dict[str, str] = {}
+    for line in reversed(telling or lines):
+        latest.setdefault(re.sub(r"[0-9a-f]{8,}|\d+", "", line), line)
     return tuple(reversed(list(latest.values())[:most]))
 
 
@@ -67,7 +77,8 @@ def _mismatch(host: str, found: Examined, head: Examined, log: tuple[str, ...]) 
     hint = "Run the site playbook."
     ours, heads = (f"Ray {e['ray_version']} on Python {e['node']['python']}" for e in (found, head))
     if ours.rpartition(".")[0] != heads.rpartition(".")[0] or (
-        found["service"]["state"] != "active"
+        ours != heads
+        and found["service"]["state"] != "active"
         and any("Version mismatch" in line for line in found["journal"][-40:])
     ):
         message = f"has {ours}, and the head has {heads}"

@@ -44,7 +44,7 @@ def head_failure(head: str, answer: Mapping[str, Any]) -> Finding:
         message = "Ray refuses the head's own token"
         return Finding(Code.HEAD_REFUSES_TOKEN, head, message, hint, evidence=(error[:200],))
     hint = "Run the site playbook, or look at `journalctl -u ray` there."
-    log = telling_lines(answer.get("journal", ())[-60:])
+    log = telling_lines(answer.get("journal", ()))
     return Finding(Code.HEAD_DOWN, head, f"Ray is not up: {error}", hint, evidence=log)
 
 

@@ -73,7 +73,7 @@ def test_what_would_end_all_jobs_is_refused_while_one_runs(site):
 def test_a_version_that_fails_is_taken_back(site):
     lock = root("head", "cat /etc/ray/lock.json")
     with site.edited("all", ray_version=NEWEST):
-        site.set("worker2", ray_env={"RAY_num_workers_soft_limit": "many"})
+        site.set("worker2", ray_env={"RAY_memory_usage_threshold": "2"})
         said = words(site.play(expect="failure"))
     assert "[service-crashing] worker2" in said
     assert "went back" in said
@@ -110,7 +110,7 @@ def test_a_package_that_was_removed_by_hand_comes_back(site):
 
 def test_a_bad_setting_stops_after_the_first_batch(site):
     before = starts(*HOSTS)
-    bad = {"ray_env": {"RAY_num_workers_soft_limit": "many"}}
+    bad = {"ray_env": {"RAY_memory_usage_threshold": "2"}}
     with site.edited("worker1", **bad):
         site.set("worker2", **bad)
         site.set("all", ray_serial=1)

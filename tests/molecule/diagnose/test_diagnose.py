@@ -167,10 +167,10 @@ def test_a_stopped_service_and_a_host_that_is_off(site):
 
 
 def test_a_crash_loop_fails_the_playbook_with_the_cause(site):
-    with site.edited("worker1", ray_env={"RAY_num_workers_soft_limit": "many"}):
+    with site.edited("worker1", ray_env={"RAY_memory_usage_threshold": "2"}):
         said = words(site.play(expect="failure"))
         assert "[service-crashing] worker1" in said
-        assert "num_workers_soft_limit" in said or "many" in said
+        assert "usage_threshold" in said
     site.play()
 
 

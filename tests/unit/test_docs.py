@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from rayfleet import Code
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def test_every_code_is_listed_once_under_its_exit_code():
+    listed = []
+    for section in (ROOT / "docs/findings.md").read_text().split("\n## ")[1:]:
+        status = int(re.search(r"exit code (\d)", section)[1])
+        cells = " ".join(re.findall(r"^\| (`.+?) \|", section, re.MULTILINE))
+        listed += [(code, status) for code in re.findall(r"`(.+?)`", cells)]
+    assert sorted(listed) == sorted((code.value, code.status) for code in Code)
+
+
+def test_every_public_playbook_is_listed():
+    table = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
+    assert set(table) >= {path.stem for path in ROOT.glob("playbooks/[a-z]*.yml")}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
