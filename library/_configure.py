@@ -132,7 +132,8 @@ def main() -> None:
             "certificate": {"type": "dict"},
             "keep_previous": {"type": "bool", "default": False},
             "go_back": {"type": "bool", "default": False},
-        }
+        },
+        no_log=True,  # a nested no_log does not keep a file's content out of the journal
     )
     try:
         with host.exclusively():

@@ -6,7 +6,6 @@ import os
 import shutil
 import tarfile
 import tempfile
-import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -115,13 +114,6 @@ def install(asked: Mapping[str, Any]) -> None:
         _build(ENVS / asked["name"], asked, scratch)
 
 
-def _remove_deliveries(ours: str | None) -> None:
-    """Ours, and those that killed runs left. A recent one may be another run's."""
-    for delivery in INCOMING.glob("*.tar"):
-        if delivery.name == ours or time.time() - delivery.stat().st_ctime > _INSTALL_SECONDS:
-            delivery.unlink()
-
-
 def main() -> None:
     module = AnsibleModule(argument_spec={"environment": {"type": "dict", "required": True}})
     asked = module.params["environment"]
@@ -131,7 +123,8 @@ def main() -> None:
             changed = environments.packages(ENVS / asked["name"]) in (None, asked["found"])
             if changed:
                 install(asked)
-            _remove_deliveries(asked["delivery"])
+            for delivery in INCOMING.glob("*.tar"):  # also those that killed runs left
+                delivery.unlink()
     except (host.HostError, OSError, tarfile.TarError) as error:
         module.fail_json(f"Could not build the environment {asked['name']}: {error}")
     module.exit_json(changed=changed)

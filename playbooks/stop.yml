@@ -19,14 +19,8 @@
         __ray_guard:
           spare_jobs: true
 
-    - name: Stop the apps and the workers
+    - name: Stop the apps, the workers and the head
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
         tasks_from: wind_down
         public: false
-
-    - name: Stop the head
-      ansible.builtin.systemd_service:
-        name: ray.service
-        state: stopped
-      when: __ray_plan.role == 'head' and __ray_plan.installed

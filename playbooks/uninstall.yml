@@ -19,7 +19,7 @@
         __ray_guard:
           confirmed: "{{ ray_confirm | default('') }}"
 
-    - name: Stop the apps and the workers
+    - name: Stop the apps, the workers and the head
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
         tasks_from: wind_down

@@ -63,6 +63,21 @@ def example(name):
     return (ROOT / "examples" / f"{name}.py").read_text()
 
 
+def task_on_worker1(seconds):
+    """A driver for `running` that prints "finished" if its task, which has no retries, does."""
+    return f"""
+import time, ray
+ray.init()
+task = ray.remote(resources={{"slot1": 1}}, max_retries=0)(lambda: time.sleep({seconds}))
+result = task.remote()
+while ray.available_resources()["slot1"] == 2:
+    time.sleep(0.1)
+print("ready")
+input()
+print(ray.get(result) or "finished")
+"""
+
+
 @contextmanager
 def running(script, host="head"):
     """A driver that has printed "ready". It gets a line on its input when the block ends."""

@@ -26,6 +26,7 @@ FAILURES = Path("/run/ray/failures")
 HEAD_WAIT = 30  # then fail, so that a `systemctl start` returns; systemd keeps trying
 GCS_SILENCE = 60
 TICK = 0.1
+STOPPING = "ray.service was stopped"
 
 stopping = threading.Event()
 
@@ -58,6 +59,7 @@ class HeadWatch(threading.Thread):
     def __init__(self, node_id: str) -> None:
         super().__init__(daemon=True)
         self.node_id = node_id
+        self.client: Any = None
         self.joined = False
         self.lost: str | None = None
         self.answered_at = time.monotonic()
@@ -65,18 +67,34 @@ class HeadWatch(threading.Thread):
     def run(self) -> None:
         from ray import NodeID
 
-        client = None
+        node_ids = [NodeID.from_hex(self.node_id)]
         while not self.lost:
             try:
-                client = client or (connect() if head_is_listening() else None)
-                if client:
-                    self._heard(client.check_alive([NodeID.from_hex(self.node_id)], timeout=3)[0])
+                self.client = self.client or (connect() if head_is_listening() else None)
+                if self.client:
+                    self._heard(self.client.check_alive(node_ids, timeout=3)[0])
             except Exception as error:
                 # A restarted head refuses the old connection too; only a fresh one is a verdict.
-                if client is None and "Authentication" in type(error).__name__:
+                if self.client is None and "Authentication" in type(error).__name__:
                     self.lost = f"the head refuses this node: {error}"
-                client = None
+                self.client = None
             time.sleep(1 if self.joined else TICK)
+
+    def drain(self, deadline: float) -> bool:
+        """Over the open connection, since the credentials on disk may be the next ones by now."""
+        from ray.core.generated.autoscaler_pb2 import DrainNodeReason
+
+        reason = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION  # which a raylet cannot reject
+        client, accepted = self.client, []
+
+        def ask() -> None:
+            accepted.append(client.drain_node(self.node_id, reason, STOPPING, int(deadline * 1000)))
+
+        if client:
+            asking = threading.Thread(target=ask, daemon=True)  # older Rays take no timeout
+            asking.start()
+            asking.join(10)
+        return bool(accepted)
 
     def _heard(self, alive: bool) -> None:
         self.answered_at = time.monotonic()
@@ -112,12 +130,8 @@ class Ray:
             raise NodeLostError(f"the GCS has not answered for {GCS_SILENCE} s")
 
     def stop(self) -> None:
-        if self.watch and self.joined:
-            deadline = time.time() + NODE["drain_seconds"]
-            drain = threading.Thread(
-                target=_drain, args=(self.watch.node_id, deadline), daemon=True
-            )
-            drain.start()
+        deadline = time.time() + NODE["drain_seconds"]
+        if self.watch and self.joined and self.watch.drain(deadline):
             # A draining raylet ends by itself once its work is done.
             while self._raylet_runs() and time.time() < deadline and head_is_listening():
                 time.sleep(TICK)
@@ -148,13 +162,6 @@ class Ray:
         with suppress(psutil.NoSuchProcess):
             return bool(self.raylet.status() != psutil.STATUS_ZOMBIE)
         return False
-
-
-def _drain(node_id: str, deadline: float) -> None:
-    from ray.core.generated.autoscaler_pb2 import DrainNodeReason
-
-    reason = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION  # the one that a raylet cannot reject
-    connect().drain_node(node_id, reason, "ray.service is stopping", int(deadline * 1000))
 
 
 def wait_for_head() -> None:

@@ -9,13 +9,9 @@
     env: "{{ __ray_plan.env }}"
     go_back: true
 
-- name: Start the previous version on the head
+- name: Start the previous version
   ansible.builtin.import_tasks: start.yml
-  when: __ray_plan.role == 'head'
-
-- name: Start the previous version on the workers
-  ansible.builtin.import_tasks: start.yml
-  when: __ray_plan.role == 'worker' and __ray_plan.installed
+  when: __ray_plan.installed
 
 - name: Fail, having gone back
   ansible.builtin.fail:

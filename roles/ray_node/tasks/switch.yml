@@ -13,13 +13,8 @@
 - name: Configure
   ansible.builtin.import_tasks: configure.yml
 
-- name: Start the head
+- name: Start the head, and the workers, which wait for it
   ansible.builtin.import_tasks: start.yml
-  when: __ray_plan.role == 'head'
-
-- name: Start the workers
-  ansible.builtin.import_tasks: start.yml
-  when: __ray_plan.role == 'worker'
 
 - name: Start the apps
   ansible.builtin.systemd_service:

@@ -20,3 +20,9 @@
       ansible.builtin.systemd_service:
         name: ray.service
         state: stopped
+
+- name: Stop the head
+  ansible.builtin.systemd_service:
+    name: ray.service
+    state: stopped
+  when: __ray_plan.role == 'head' and __ray_plan.installed

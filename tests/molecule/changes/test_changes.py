@@ -12,6 +12,7 @@ from tests.molecule.harness import (
     root,
     running,
     starts,
+    task_on_worker1,
     words,
 )
 
@@ -19,17 +20,6 @@ INVENTORY = INVENTORIES / "oldest"
 HOSTS = ("head", "worker1", "worker2")
 NEWEST = "2.61.0"
 
-TASK_OF_20_SECONDS = """
-import time, ray
-ray.init()
-task = ray.remote(resources={"slot1": 1}, max_retries=0)(lambda: time.sleep(20) or "finished")
-result = task.remote()
-while ray.available_resources()["slot1"] == 2:
-    time.sleep(0.1)
-print("ready")
-input()
-print(ray.get(result))
-"""
 IDLE_JOB = "import ray; ray.init(); print('ready'); input()"
 
 SPILL = """
@@ -51,7 +41,7 @@ def ray_versions():
 
 def test_a_restart_drains_first_also_on_the_oldest_ray(site):
     before = starts(*HOSTS)
-    with running(TASK_OF_20_SECONDS) as job:
+    with running(task_on_worker1(seconds=20)) as job:
         site.play("restart", "--limit", "worker1")
     assert "finished" in job.output
     assert restarted(before) == {"worker1"}
@@ -93,7 +83,7 @@ def test_the_upgrade_from_the_oldest_to_the_newest(site):
 
 def test_a_package_restarts_only_its_hosts_and_older_environments_go(site):
     before = starts(*HOSTS)
-    site.set("worker1", ray_pip_packages=["six==1.16.0", "iniconfig"])
+    site.set("worker1", ray_pip_packages=["iniconfig"])
     site.play()
     assert restarted(before) == {"worker1"}
     assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"

@@ -3,21 +3,20 @@ import time
 import pytest
 
 from lab.faults import ALL, FAULTS, cut_off
-from tests.molecule.harness import INVENTORIES, driver, lab, restarted, root, running, starts, until
+from tests.molecule.harness import (
+    INVENTORIES,
+    driver,
+    lab,
+    restarted,
+    root,
+    running,
+    starts,
+    task_on_worker1,
+    until,
+)
 
 INVENTORY = INVENTORIES / "small"
 
-LONG_TASK = """
-import time, ray
-ray.init()
-task = ray.remote(resources={"slot1": 1}, max_retries=0)(lambda: time.sleep(25) or "finished")
-result = task.remote()
-while ray.available_resources()["slot1"] == 2:
-    time.sleep(0.1)
-print("ready")
-input()
-print(ray.get(result))
-"""
 
 COUNTER = """
 import ray
@@ -51,7 +50,7 @@ def test_the_cluster_recovers(site, fault):
 
 def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
     before = starts(*ALL)
-    with running(LONG_TASK) as job:
+    with running(task_on_worker1(seconds=25)) as job:
         cut_off(10)
         root("worker1", "for n in $(seq 8); do timeout 15 sh -c 'while :; do :; done' & done; wait")
     assert "finished" in job.output
