@@ -14,7 +14,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import environments, host
-from ..module_utils.environments import ENVS, INCOMING, PYTHONS, WHEELS
+from ..module_utils.environments import ENVS, PYTHONS, SCRATCH, WHEELS
 
 DOCUMENTATION = """
 module: _install
@@ -97,34 +97,34 @@ def _prune(keep: set[str], needed: set[str]) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def install(asked: Mapping[str, Any]) -> None:
-    for folder in (ENVS, WHEELS, PYTHONS, INCOMING):
+def install(asked: Mapping[str, Any], delivery: str | None) -> None:
+    for folder in (ENVS, WHEELS, PYTHONS, SCRATCH):
         folder.mkdir(parents=True, exist_ok=True)
     host.OPT.chmod(0o755)
-    for leftover in INCOMING.glob("scratch-*"):
+    for leftover in SCRATCH.iterdir():
         shutil.rmtree(leftover)
     keep = {asked["name"], host.CURRENT.resolve().name, *asked["keep"]}
     _prune(keep, {*asked["wheels"], asked["python_archive"]})
-    with tempfile.TemporaryDirectory(prefix="scratch-", dir=INCOMING) as name:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as name:
         scratch = Path(name)
-        if asked["checksums"]:
-            _unpack(INCOMING / asked["delivery"], asked["checksums"], scratch)
+        if delivery:
+            _unpack(Path(delivery), asked["checksums"], scratch)
         if asked["python_archive"] and not (PYTHONS / asked["python_archive"]).exists():
             _place_python(asked["python_archive"], scratch)
         _build(ENVS / asked["name"], asked, scratch)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec={"environment": {"type": "dict", "required": True}})
+    module = AnsibleModule(
+        {"environment": {"type": "dict", "required": True}, "delivery": {"type": "str"}}
+    )
     asked = module.params["environment"]
     try:
         with host.exclusively():
             # Another run may have built it while this one waited for the lock.
             changed = environments.packages(ENVS / asked["name"]) in (None, asked["found"])
             if changed:
-                install(asked)
-            for delivery in INCOMING.glob("*.tar"):  # also those that killed runs left
-                delivery.unlink()
+                install(asked, module.params["delivery"])
     except (host.HostError, OSError, tarfile.TarError) as error:
         module.fail_json(f"Could not build the environment {asked['name']}: {error}")
     module.exit_json(changed=changed)

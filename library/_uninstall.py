@@ -24,7 +24,7 @@ author: The rayfleet maintainers
 _OURS = {
     Path("/usr/local/bin"): "ray-run",
     Path("/run"): "ray",
-    OPT: "envs wheels pythons incoming libexec current undo.json made.json",
+    OPT: "envs wheels pythons scratch libexec current undo.json made.json",
     ETC: "token ca tls apps next-key.json lock.json client.env service.env firewall.nft "
     "peers.json node.json",
 }

@@ -9,7 +9,7 @@ from .host import OPT
 ENVS = OPT / "envs"
 WHEELS = OPT / "wheels"
 PYTHONS = OPT / "pythons"
-INCOMING = OPT / "incoming"
+SCRATCH = OPT / "scratch"
 
 # Python runs this line at start-up, so a bare `ray.init()` joins the cluster, from cron too.
 # It is written last, which also tells a finished environment from an interrupted one.

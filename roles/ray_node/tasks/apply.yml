@@ -2,9 +2,14 @@
 - name: Announce
   ansible.builtin.import_tasks: announce.yml
 
-- name: Prepare, while the old set-up keeps serving
-  ansible.builtin.include_tasks: stage.yml
-  when: __ray_plan.account or __ray_plan.builds or __ray_plan.members | length > 0
+- name: Make the service's account, and set who may run jobs
+  rayfleet.cluster._accounts:
+    members: "{{ __ray_plan.members }}"
+  when: __ray_plan.account or __ray_plan.members | length > 0
+
+- name: Send the packages and build the environment, while the old one keeps serving
+  rayfleet.cluster._install:
+  when: __ray_plan.builds
 
 - name: Go on only if the hosts that others depend on are prepared
   ansible.builtin.assert:

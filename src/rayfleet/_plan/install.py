@@ -28,7 +28,6 @@ class Install:
     found: list[str] | None
     keep: list[str]
     checksums: dict[str, str]
-    delivery: str | None
     source: str | None
     room: int
 
@@ -70,7 +69,6 @@ def prepare_install(placed: Placement, name: str, supply: Supply, outbox: Path) 
         found=None if found is None else list(found),
         keep=[host.running_env] if host.running_env else [],
         checksums=checksums,
-        delivery=delivery.name if delivery else None,
         source=str(delivery) if delivery else None,
         room=_MARGIN + _GROWTH * sum(path.stat().st_size for path in {*wheels, *files.values()}),
     )

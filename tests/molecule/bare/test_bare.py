@@ -125,15 +125,15 @@ def kill_during(site, task, seconds):
 
 def test_killed_runs_are_completed_by_two_at_once_which_touch_only_the_new_host(site):
     before = starts("head")
-    kill_during(site, "Send the packages", 0.7)
-    kill_during(site, "Build the environment", 3)
+    kill_during(site, "Send the packages", 0.5)
+    kill_during(site, "Send the packages", 5)
     lab("power-off", "worker1")  # so that the build does not finish by itself
     lab("power-on", "worker1")
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: site.play(expect=None), range(2)))
     assert any(done.returncode == 0 for done in runs), runs[0].output
     assert changed_hosts(site.play()) == restarted(before) == set()
-    assert root("worker1", "ls /opt/ray/incoming") == ""
+    assert root("worker1", "ls /opt/ray/scratch") == ""
 
 
 def test_a_restart_that_a_killed_run_still_owes_is_made(site):
