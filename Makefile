@@ -5,8 +5,7 @@ BIN := $(VENV)/bin
 
 SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard tests/molecule/*/molecule.yml)))
 
-.PHONY: help setup demo check lint unit test bench lab-up lab-down $(SCENARIOS:%=test-%)
-.NOTPARALLEL:
+.PHONY: help setup demo check lint-ansible lint-python unit test bench lab-up lab-down $(SCENARIOS:%=test-%)
 
 help:
 	@echo "make demo      boot four local hosts, deploy, verify and run an example"
@@ -25,19 +24,24 @@ $(VENV)/.installed: pyproject.toml
 demo: setup
 	@sh lab/demo.sh
 
-check: lint unit
+check: setup
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync lint-ansible lint-python unit
 
-lint: setup
+lint-ansible: setup
+	$(BIN)/ansible-lint --offline
+
+lint-python: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	MYPYPATH=roles/ray_node/files:src $(BIN)/mypy -m supervisor
-	$(BIN)/ansible-lint --offline
 
 unit: setup
 	$(BIN)/pytest -q
 
-test: check $(SCENARIOS:%=test-%)
+# One lab at a time, whatever --jobs says.
+test: check
+	@$(MAKE) --no-print-directory --jobs=1 $(SCENARIOS:%=test-%)
 
 # The lab goes down when its owner, this shell, ends: however it ends.
 $(SCENARIOS:%=test-%): test-%: setup

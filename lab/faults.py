@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from lab.system import SSH_CONFIG, run
 
@@ -23,7 +24,7 @@ class Fault:
 
 
 def _lab(*arguments: str) -> None:
-    run(sys.executable, "-m", "lab", *arguments)
+    run("env", "-C", Path(__file__).parent.parent, sys.executable, "-m", "lab", *arguments)
 
 
 def _root(host: str, command: str) -> None:

@@ -169,7 +169,6 @@ def exercise(address: str, nodes: dict[str, str], seconds: float) -> dict[str, s
             failures[name] = f"a task did not run there: {problem}"
         elif problem := _fetch(data):
             failures[name] = f"an object did not get from there to the head: {problem}"
-    ray.shutdown()
     return failures
 
 

@@ -151,14 +151,14 @@ def test_each_host_has_exactly_one_live_node(nodes, finding):
     assert found(verify({"h": {}, "w": {}}, [node("h"), *nodes])) == [finding]
 
 
-def test_a_dead_node_is_one_finding_with_its_causes_and_one_for_the_total():
+def test_a_dead_node_is_one_finding_with_its_last_cause_and_one_for_the_total():
     dead = [node("w", alive=False, death=cause) for cause in ("no heartbeat", "", "oom", "oom")]
     report = verify({"h": offering(a=1), "w": offering(a=2)}, [node("h", {"a": 1}), *dead])
     assert found(report) == [
         (Code.NODE_DEAD, "w", None, 1, 0),
         (Code.TOTALS_DRIFT, None, "a", 3, 1),
     ]
-    assert report.findings[0].evidence == ("no heartbeat", "oom")
+    assert report.findings[0].evidence == ("oom",)
 
 
 def test_the_totals_count_what_ray_found_beside_what_is_declared():

@@ -146,7 +146,7 @@ def test_json_fits_the_schema_and_reads_back(report: Report) -> None:
 
 
 def test_the_schema_admits_additions_but_not_omissions() -> None:
-    data: dict[str, Any] = DRIFTED.to_dict() | {"fits": {}, "later": 1}
+    data: dict[str, Any] = DRIFTED.to_dict() | {"later": 1}
     data["findings"][0] |= {"code": "from-the-future", "later": 1}
     assert Draft202012Validator(SCHEMA).is_valid(data)
     del data["hosts"]["w1"]["live"]["node_id"]

@@ -126,7 +126,13 @@ def test_reordered_templated_and_vaulted_values_are_the_same_values(site, tmp_pa
 
 
 def test_editing_one_map_is_shown_by_check_and_restarts_that_host_alone(site):
-    resources = {"0-0": 9990000, "object_store_memory": "300MiB", HOSTILE_NAME: 1}
+    resources = {
+        "0-0": 9990000,
+        "CPU": 3,
+        "memory": "1GiB",
+        "object_store_memory": "300MiB",
+        HOSTILE_NAME: 1,
+    }
     site.set("worker2", ray_resources=WORKER2 | resources, ray_labels={"rack": 7})
     site.set("worker2", ray_users=["ops", "alice"])
     before, unit = starts(*HOSTS), root("worker2", f"cat {UNIT}")
