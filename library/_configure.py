@@ -25,6 +25,13 @@ UNDO = host.OPT / "undo.json"
 Entry = Mapping[str, Any]
 
 
+class _UnloggedModule(AnsibleModule):  # type: ignore[misc]
+    """Ansible logs its arguments to the journal, and a nested `no_log` misses multi-line ones."""
+
+    def log(self, msg: str, log_args: object = None) -> None:
+        pass
+
+
 def _apply(entry: Entry) -> None:
     path = Path(entry["path"])
     if entry["kind"] == "absent":
@@ -124,7 +131,7 @@ def main() -> None:
         "owner": {"type": "str"},
         "group": {"type": "str"},
     }
-    module = AnsibleModule(
+    module = _UnloggedModule(
         argument_spec={
             "entries": {"type": "list", "elements": "dict", "options": entry, "default": []},
             "env": {"type": "str"},
@@ -133,7 +140,6 @@ def main() -> None:
             "keep_previous": {"type": "bool", "default": False},
             "go_back": {"type": "bool", "default": False},
         },
-        no_log=True,  # a nested no_log does not keep a file's content out of the journal
     )
     try:
         with host.exclusively():

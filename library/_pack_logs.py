@@ -28,6 +28,7 @@ _FILES_PER_SESSION = 500
 _SESSIONS = 2
 _SHORTEST_SECRET = 8
 _ENV_VALUE = re.compile(r'^\w+="((?:\\.|[^"\\])*)"$', re.MULTILINE | re.DOTALL)
+_EARLIER_TOKEN = rb"\b[0-9a-f]{64}\b"
 _PRIVATE_KEY = rb"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
 
 
@@ -40,7 +41,7 @@ def _secrets() -> re.Pattern[bytes]:
     values = [value for value in values if len(value) >= _SHORTEST_SECRET]
     values += (host.read_text(host.TOKEN) or "").split()
     literals = [re.escape(value.encode()) for value in sorted(values, key=len, reverse=True)]
-    return re.compile(b"|".join([_PRIVATE_KEY, *literals]))
+    return re.compile(b"|".join([_PRIVATE_KEY, *literals, _EARLIER_TOKEN]))
 
 
 def _logs() -> Iterator[tuple[str, Path]]:
