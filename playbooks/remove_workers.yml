@@ -1,7 +1,7 @@
 ---
 - name: Choose the workers to remove
   hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
-  gather_facts: "{{ hostvars[groups.ray_head[0] | default('localhost')].ray_gather_facts | default(false) }}"
+  gather_facts: false
   become: true
   tasks:
     - name: Declare

@@ -1,9 +1,19 @@
 ---
+- name: Refuse a faulty inventory before any host is contacted
+  ansible.builtin.import_playbook: _declare.yml
+
 - name: Converge the Ray cluster
   hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
-  gather_facts: "{{ hostvars[groups.ray_head[0] | default('localhost')].ray_gather_facts | default(false) }}"
+  gather_facts: "{{ lookup('rayfleet.cluster._plan').gather_facts | default(false) }}"
   become: true
   tasks:
+    - name: Declare again, with the facts
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: declare
+        public: false
+      when: __ray_overview.gather_facts
+
     - name: Plan, and apply what needs no turn
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from rayfleet._declare.values import Untemplated
 from rayfleet._plan import layout
 from rayfleet._plan.observed import File, Network
 from tests.unit.planning import NAMES, Paper, content
@@ -91,6 +92,12 @@ def test_pythons_must_match_to_the_patch_unless_told_otherwise(paper):
     assert paper.refusals() == {("w2", "python-mismatch")}
     paper.shared["ray_env"] = {"RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
     assert "MATCH_LEVEL=minor" in content(paper.plan(), "w2", layout.CLIENT_ENV)
+
+
+def test_a_value_that_waits_for_facts_is_never_deployed_as_nothing(paper):
+    paper.shared["ray_gather_facts"] = True
+    paper.variables["w1"]["ray_resources"] = {"cores": Untemplated("facts")}
+    assert paper.refusals() == {("w1", "facts-needed")}
 
 
 def test_workers_need_a_deployed_head(paper):

@@ -1,7 +1,4 @@
 ---
-- name: Declare
-  ansible.builtin.import_tasks: declare.yml
-
 - name: Look at the head
   rayfleet.cluster._observe:
     head: true

@@ -2,6 +2,9 @@
 - name: Converge and verify the hosts of one role
   become: true
   block:
+    - name: Declare
+      ansible.builtin.import_tasks: declare.yml
+
     - name: Converge
       ansible.builtin.import_tasks: converge.yml
 

@@ -39,6 +39,7 @@ class Declare(Step):
         refuse_errors(run.fleet.findings)
         store.clear()
         store.put("run", replace(run, fleet=_without_secrets(run.fleet)) if to_look else run)
+        store.put("plan", {"gather_facts": run.fleet.settings.gather_facts})
         if not to_look:
             # How many actors fit is judged again on the hosts, with their real CPUs.
             self.warn(f for f in run.fleet.findings if f.code != Code.MORE_UNITS_THAN_CPUS)

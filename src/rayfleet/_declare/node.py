@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,6 +74,7 @@ def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
     problems.is_known("ansible_host", host.values.get("ansible_host"))
     _check_identity(spec, problems)
     _check_resources(spec, problems)
+    spec = replace(spec, waits_for_facts=problems.waits_for_facts)
     return Reading(spec, settings, unread, problems.findings)
 
 

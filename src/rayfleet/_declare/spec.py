@@ -143,6 +143,8 @@ class NodeSpec:
     env: Mapping[str, str | None] = field(repr=False)
     requirements: tuple[str, ...]
     own_wheels: tuple[Path, ...]
+    waits_for_facts: bool = False
+    """Any value does. Such a spec can be shown, but not deployed."""
     complete: bool = True
     """False if a whole variable waits for facts, so that more may be declared than is listed."""
 

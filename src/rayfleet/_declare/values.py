@@ -86,6 +86,8 @@ class Problems:
     host: str
     facts_pending: bool = False
     """Facts are allowed but were not gathered, so values that use them are merely unknown."""
+    waits_for_facts: bool = False
+    """Some value is such a one."""
     findings: list[Finding] = field(default_factory=list)
 
     @contextmanager
@@ -106,6 +108,7 @@ class Problems:
         failures = dict.fromkeys(_untemplated(value))
         for failure in failures:
             if failure.cause == "facts" and self.facts_pending:
+                self.waits_for_facts = True
                 continue
             code, cause, hint = _TEMPLATE_FAILURES[failure.cause]
             detail = "" if secret or not failure.detail else f": {_redact(failure.detail)}"

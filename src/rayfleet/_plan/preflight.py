@@ -31,6 +31,12 @@ def check_ownership(host: Host, settings: Settings) -> Iterator[Finding]:
 
 def check_host(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Finding]:
     yield from check_ownership(host, settings)
+    if node.waits_for_facts:
+        message, hint = (
+            "its variables use facts that were not gathered",
+            "Have the play gather them.",
+        )
+        yield Finding(Code.FACTS_NEEDED, node.name, message, hint)
     if not host.has_systemd:
         hint = "Ray runs as a systemd unit: use a host that boots with it."
         yield Finding(Code.NO_SYSTEMD, node.name, "is not running systemd", hint)
