@@ -212,7 +212,7 @@ def test_installed_outside_the_checkout(site, tmp_path, source):
     venv = tmp_path / "venv"
     run(BIN / "uv", "venv", "--python", BIN / "python", venv)
     run(BIN / "uv", "pip", "install", "--python", venv, package)
-    options = {"cwd": tmp_path, "env": {"PATH": "/usr/bin:/bin"}}
+    options = {"cwd": tmp_path, "env": {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}}
     root("worker3", "rm /usr/local/bin/ray-run")
     done = run(venv / "bin/ansible-playbook", "rayfleet.cluster.site", "-i", site.path, **options)
     assert changed_hosts(done) == {"worker3"}
