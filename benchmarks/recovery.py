@@ -1,5 +1,6 @@
 """Seconds from each fault, or from the end of the outage, to a cluster that matches."""
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 
@@ -26,8 +27,10 @@ _IMPATIENT = "RAY_py_gcs_connect_timeout_s=1 RAY_nums_py_gcs_reconnect_retry=1"
 
 
 def _await_nodes(hosts: list[str], gone: list[str]) -> dict[str, str]:
-    command = f"{_IMPATIENT} timeout 300 ray-run python - {','.join(hosts)} {' '.join(gone)}"
-    listed = ssh("head", command, _AWAIT.encode()).splitlines()[-1]
+    poll = shlex.join(["ray-run", "python", "-c", _AWAIT, ",".join(hosts), *gone])
+    once = f"{_IMPATIENT} timeout 150 {poll}"
+    # Twice, since Ray's client ends its process after a minute with no GCS.
+    listed = ssh("head", f"{once} || {once}").splitlines()[-1]
     return dict(pair.split("=") for pair in listed.split())
 
 
