@@ -20,6 +20,10 @@
         tasks_from: converge
         public: false
 
+    - name: Go on to the next play, unless some nodes have started and others are to restart
+      ansible.builtin.meta: end_play
+      when: ansible_check_mode or not lookup('rayfleet.cluster._plan').verify_between
+
     - name: Verify what has started before anything that runs is restarted
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
@@ -30,9 +34,6 @@
           hosts: "{{ __ray_overview.at_once }}"
           wait: "{{ __ray_settle_seconds }}"
           probe: true
-      when:
-        - not ansible_check_mode
-        - __ray_overview.at_once | length > 0 and __ray_overview.in_batches | length > 0
 
 - name: Restart running workers in batches
   hosts: "{{ [] if ansible_check_mode else lookup('rayfleet.cluster._plan').in_batches | default([]) }}"

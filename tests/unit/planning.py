@@ -38,6 +38,9 @@ class Paper:
         files = self.hosts[name].files
         self.alter(name, files={**files, path: replace(files[path], **changes)})
 
+    def alter_unit(self, name, **changes):
+        self.alter(name, units={layout.SERVICE: replace(self.hosts[name].unit(), **changes)})
+
     def plan(self, targets=NAMES, **request):
         fleet = declare(
             {"ray_head": NAMES[:1], "ray_worker": NAMES[1:]},

@@ -78,8 +78,7 @@ def test_a_hand_edit_that_never_ran_is_put_right_with_no_restart(running):
 
 
 def test_a_service_that_systemd_started_from_a_stale_unit_is_restarted(running):
-    unit = running.hosts["w1"].unit()
-    running.alter("w1", units={layout.SERVICE: replace(unit, command=[*unit.command, "--x"])})
+    running.alter_unit("w1", command=[*running.hosts["w1"].unit().command, "--x"])
     assert restarting(running.plan()) == {"w1"}
 
 
@@ -90,6 +89,27 @@ def test_a_head_that_keeps_its_state_in_memory_takes_all_along(running):
     assert running.refusals() == {("head", "jobs-running")}
     running.shared["ray_interrupt_jobs"] = True
     assert running.plan().together
+
+
+@pytest.mark.parametrize(
+    ("state", "needs_stopping"),
+    [("active", True), ("activating", True), ("inactive", False), ("failed", False)],
+)
+def test_only_what_runs_or_may_start_is_wound_down(running, state, needs_stopping):
+    running.alter_unit("head", state="inactive")
+    running.alter_unit("w1", state=state)
+    plan = running.plan()
+    assert plan.together
+    assert restarting(plan) == set(NAMES)
+    assert [plan.hosts[name].wind_down.node for name in NAMES] == [False, needs_stopping, True]
+
+
+def test_a_restart_has_systemd_read_a_changed_drop_in_first(running):
+    for name in ("w1", "w2"):
+        running.variables[name]["ray_env"] = {"A": "b"}
+    running.alter_unit("w1", needs_reload=True)
+    hosts = running.plan().hosts
+    assert (hosts["w1"].reload, hosts["w2"].reload) == (True, False)
 
 
 def test_a_head_with_disk_storage_restarts_alone():

@@ -4,11 +4,11 @@
   ansible.builtin.systemd_service:
     name: "{{ item }}"
     state: stopped
-  loop: "{{ __ray_plan.apps_to_stop }}"
+  loop: "{{ __ray_plan.wind_down.apps }}"
 
 # All drain at the same time, however few forks there are, while the head is still there.
 - name: Stop the workers
-  when: __ray_plan.role == 'worker' and __ray_plan.installed
+  when: __ray_plan.role == 'worker' and __ray_plan.wind_down.node
   block:
     - name: Have the workers drain
       ansible.builtin.systemd_service:
@@ -25,4 +25,4 @@
   ansible.builtin.systemd_service:
     name: ray.service
     state: stopped
-  when: __ray_plan.role == 'head' and __ray_plan.installed
+  when: __ray_plan.role == 'head' and __ray_plan.wind_down.node

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from rayfleet._ansible.step import HostLostError, Result, Run, Step
 from rayfleet._findings import Code, Finding, refuse_errors
 from rayfleet._plan import bundling, layout
 from rayfleet._plan.fleet import Plan, Request, plan_fleet, refuse_while_running
+from rayfleet._plan.host import WindDown
 from rayfleet._plan.observed import Host
 from rayfleet._plan.preflight import check_ownership
 from rayfleet._plan.survey import head_address
@@ -50,7 +52,9 @@ class Observe(Step):
 class OnHead(Step):
     """A step that is delegated to the head, and may ask it about the cluster."""
 
-    def running_jobs(self) -> Sequence[str]:
+    def running_jobs(self, head: Host) -> Sequence[str]:
+        if head.unit().stopped:
+            return ()
         try:
             return list(self.module("_read_cluster", {}, seconds=15)["cluster"].get("jobs", ()))
         except HostLostError:
@@ -64,7 +68,8 @@ class MakePlan(OnHead):
         outbox = None if self._task.check_mode else store.folder("outbox")
         targets = [name for name in run.scope if name in hosts]
         request = Request(targets, run.left_out, verb, run.as_role, outbox)
-        plan = plan_fleet(run.fleet, hosts, request, self.running_jobs)
+        head = hosts[run.fleet.head]
+        plan = plan_fleet(run.fleet, hosts, request, partial(self.running_jobs, head))
         self.warn(plan.warnings)
         for name, host in plan.hosts.items():
             store.put("plan", asdict(host) | {"env_path": host.env_path}, name)
@@ -75,6 +80,8 @@ class MakePlan(OnHead):
 def _overview(run: Run, plan: Plan) -> dict[str, Any]:
     hosts, head_plan = plan.hosts.values(), plan.hosts.get(run.fleet.head)
     must_be_staged = [host.name for host in hosts if plan.together or host.role == "head"]
+    at_once = [host.name for host in hosts if host.restart and not host.in_batch]
+    in_batches = [host.name for host in hosts if host.in_batch]
     return {
         "cluster": run.fleet.settings.name,
         "head_env": head_plan.env_path if head_plan else layout.CURRENT,
@@ -85,8 +92,9 @@ def _overview(run: Run, plan: Plan) -> dict[str, Any]:
         "together": plan.together,
         "can_go_back": plan.can_go_back,
         "must_be_staged": must_be_staged,
-        "at_once": [host.name for host in hosts if host.restart and not host.in_batch],
-        "in_batches": [host.name for host in hosts if host.in_batch],
+        "at_once": at_once,
+        "in_batches": in_batches,
+        "verify_between": bool(at_once and in_batches),
         "serial": run.fleet.settings.serial,
     }
 
@@ -107,20 +115,19 @@ class Guard(OnHead):
     def act(self, spare_jobs: bool = False, confirmed: object = ..., **_: Any) -> Result:
         run = self.current
         settings = run.fleet.settings
-        hosts = observed(run).values()
-        findings = [finding for host in hosts for finding in check_ownership(host, settings)]
+        hosts = observed(run)
+        findings = [f for host in hosts.values() for f in check_ownership(host, settings)]
         if confirmed is not ... and str(confirmed) != settings.name:
             message = f"this removes Ray, its logs and its state from {len(run.scope)} hosts"
             hint = f"If that is meant, name the cluster: `-e ray_confirm={settings.name}`."
             findings.append(Finding(Code.CONFIRMATION_NEEDED, None, message, hint))
         refuse_errors(findings)
-        for host in hosts:  # as much of a plan as winding down needs
-            installed = host.unit().installed and host.record is not None
+        for host in hosts.values():  # as much of a plan as winding down needs
             role = "head" if host.name == run.fleet.head else "worker"
-            plan = {"role": role, "installed": installed, "apps_to_stop": host.apps}
-            store.put("plan", plan, host.name)
-        if spare_jobs and run.fleet.head in run.scope and not settings.interrupt_jobs:
-            refuse_while_running(self.running_jobs(), run.fleet.head, ["stop Ray"])
+            store.put("plan", {"role": role, "wind_down": asdict(WindDown.of(host))}, host.name)
+        head = hosts.get(run.fleet.head)
+        if spare_jobs and head and head.name in run.scope and not settings.interrupt_jobs:
+            refuse_while_running(self.running_jobs(head), head.name, ["stop Ray"])
         return {}
 
 

@@ -35,7 +35,7 @@ def plan_apps(placed: Placement) -> AppPlan:
         plan.entries += changed
         unit = host.unit(service)
         stale = unit.active and unit.revision != revision
-        if changed or stale or not unit.enabled or unit.state in ("inactive", "failed"):
+        if changed or stale or not unit.enabled or unit.stopped:
             plan.restart.append(service)
     for service in host.apps:
         name = service.removeprefix("ray-app-").removesuffix(".service")

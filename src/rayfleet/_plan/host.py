@@ -1,6 +1,7 @@
 """One host's actions, each with its reason."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from rayfleet._packages.lock import Lock
 from rayfleet._plan import layout
@@ -10,8 +11,21 @@ from rayfleet._plan.entries import Entry, differing
 from rayfleet._plan.files import node_entries, start_arguments
 from rayfleet._plan.firewall import Firewall, FirewallPlan
 from rayfleet._plan.install import Install, environment_fault
-from rayfleet._plan.observed import Record
+from rayfleet._plan.observed import Host, Record
 from rayfleet._plan.placement import Placement
+
+
+@dataclass(frozen=True)
+class WindDown:
+    """What there is to stop on a host, should the cluster go down."""
+
+    apps: list[str]
+    node: bool
+
+    @classmethod
+    def of(cls, host: Host) -> Self:
+        running = [app for app in host.apps if not host.unit(app).stopped]
+        return cls(running, node=host.has_our_service and not host.unit().stopped)
 
 
 @dataclass
@@ -24,7 +38,9 @@ class HostPlan:
     env: str
     running: bool
     installed: bool
-    apps_to_stop: list[str]
+    wind_down: WindDown
+    reload: bool
+    """systemd has not read a unit file or a drop-in as it is now."""
     reasons: list[str] = field(default_factory=list)
     diff: list[dict[str, str]] = field(default_factory=list)
 
@@ -65,7 +81,8 @@ def plan_host(
         env=placed.env_name(lock),
         running=host.unit().active,
         installed=host.unit().installed,
-        apps_to_stop=host.apps,
+        wind_down=WindDown.of(host),
+        reload=host.unit().needs_reload,
     )
     _plan_accounts(plan, placed)
     if fault := environment_fault(placed, plan.env, lock.sets[placed.need]):
@@ -85,7 +102,7 @@ def plan_host(
 
     if cause := _restart_cause(plan, placed, head, entries, renewed):
         plan.restart_since(cause)
-    elif not host.unit().enabled or host.unit().needs_reload:
+    elif not host.unit().enabled or plan.reload:
         plan.enable = True
         plan.reasons.append("have systemd reload ray.service, and start it at boot")
     plan.reasons += [f"start {service} afresh" for service in plan.apps.restart]

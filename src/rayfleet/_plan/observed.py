@@ -60,6 +60,11 @@ class Unit:
     def active(self) -> bool:
         return self.state == "active"
 
+    @property
+    def stopped(self) -> bool:
+        """Not the opposite of active: a unit may be starting, stopping or between two tries."""
+        return self.state in ("inactive", "failed")
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -158,11 +163,18 @@ class Host:
     def checksum(self, path: str) -> str | None:
         return self.files[path].checksum if path in self.files else None
 
+    def _bears_our_mark(self, unit: str) -> bool:
+        return "rayfleet" in (self.text(f"{layout.UNITS}/{unit}") or "")
+
+    @property
+    def has_our_service(self) -> bool:
+        """By either sign, since a hand edit may have taken away the other."""
+        return bool(self.record) or self._bears_our_mark(layout.SERVICE)
+
     @property
     def apps(self) -> list[str]:
         """The units of the apps that we installed."""
-        units = (unit for unit in self.units if unit.startswith("ray-app-"))
-        return [unit for unit in units if "rayfleet" in (self.text(f"{layout.UNITS}/{unit}") or "")]
+        return [u for u in self.units if u.startswith("ray-app-") and self._bears_our_mark(u)]
 
     @property
     def running_env(self) -> str | None:

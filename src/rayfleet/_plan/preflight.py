@@ -40,8 +40,7 @@ def check_host(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Findi
     if not host.has_systemd:
         hint = "Ray runs as a systemd unit: use a host that boots with it."
         yield Finding(Code.NO_SYSTEMD, node.name, "is not running systemd", hint)
-    unit = host.text(layout.UNIT)
-    if unit is not None and "rayfleet" not in unit and not host.record:
+    if host.text(layout.UNIT) is not None and not host.has_our_service:
         hint = "Stop that service and move its unit away; rayfleet overwrites only its own."
         yield Finding(Code.FOREIGN_FILE, node.name, f"{layout.UNIT} is someone else's", hint)
     for dropin in host.unit().command_dropins:
