@@ -25,6 +25,7 @@ NODE = json.loads(Path("/etc/ray/node.json").read_text())
 FAILURES = Path("/run/ray/failures")
 HEAD_WAIT = 30  # then fail, so that a `systemctl start` returns; systemd keeps trying
 GCS_SILENCE = 60
+AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
 STOPPING = "ray.service was stopped"
 
@@ -151,10 +152,21 @@ class Ray:
                     continue
                 if child.status() == psutil.STATUS_ZOMBIE:
                     raise NodeLostError("the raylet crashed as it started")
-                for word in child.cmdline():
-                    if word.startswith("--node_id="):
-                        self.raylet, self.watch = child, HeadWatch(word.partition("=")[2])
-                        self.watch.start()
+                flags = dict(word.partition("=")[::2] for word in child.cmdline())
+                if node_id := flags.get("--node_id"):
+                    self.raylet, self.watch = child, HeadWatch(node_id)
+                    self.watch.start()
+                    where = (flags["--session_dir"], node_id)
+                    threading.Timer(AGENT_WAIT, self._answer_for_agent, where).start()
+
+    def _answer_for_agent(self, session: str, node_id: str) -> None:
+        """The raylet waits for its agent to name a port, although that port is pinned."""
+        with suppress(ImportError):  # in older Rays it does not
+            from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port
+
+            if not self.joined:
+                port = NODE["ports"]["agent_http"]
+                persist_port(session, node_id, DASHBOARD_AGENT_LISTEN_PORT_NAME, port)
 
     def _raylet_runs(self) -> bool:
         import psutil

@@ -1,3 +1,4 @@
+import shlex
 import time
 
 import pytest
@@ -7,6 +8,7 @@ from tests.molecule.harness import (
     INVENTORIES,
     driver,
     lab,
+    meanwhile,
     restarted,
     root,
     running,
@@ -17,6 +19,11 @@ from tests.molecule.harness import (
 
 INVENTORY = INVENTORIES / "small"
 
+SLOW_AGENT = """
+import sys, time
+if any(word.endswith("/dashboard/agent.py") for word in sys.orig_argv):
+    time.sleep(20)
+"""
 
 COUNTER = """
 import ray
@@ -56,6 +63,17 @@ def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
     assert "finished" in job.output
     assert restarted(before) == set()
     site.verify()
+
+
+def test_a_node_starts_although_its_agent_takes_longer_than_the_raylet_waits(site):
+    hook = "/opt/ray/current/lib/python3.11/site-packages/slow"
+    slow_down = f"echo {shlex.quote(SLOW_AGENT)} > {hook}.py; echo import slow > {hook}.pth"
+    with meanwhile("worker1", slow_down, f"rm {hook}.py {hook}.pth"):
+        root("worker1", "systemctl restart ray")
+        started = starts("worker1")
+        until(lambda: root("worker1", "ss -Hltn sport = :52365"))
+    site.verify("--probe")
+    assert restarted(started) == set()
 
 
 def test_old_sessions_are_pruned_and_nothing_lives_in_tmp():
