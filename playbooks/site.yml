@@ -52,6 +52,10 @@
   gather_facts: false
   become: true
   tasks:
+    - name: End a run that has only looked
+      ansible.builtin.meta: end_play
+      when: ansible_check_mode
+
     - name: Verify
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
@@ -62,4 +66,3 @@
           wait: "{{ __ray_settle_seconds }}"
           probe: "{{ __ray_overview.at_once + __ray_overview.in_batches }}"
           ends_play: true
-      when: not ansible_check_mode
