@@ -15,6 +15,7 @@ SECTIONS = {
     "sixteen": fleet.sixteen_hosts,
     "check": offline.check,
     "simulated": offline.simulated,
+    "simulated-plays": offline.simulated_plays,
     "recovery": recovery.recovery,
 }
 

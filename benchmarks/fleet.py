@@ -1,6 +1,6 @@
 """Measurements on real lab hosts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -74,12 +74,19 @@ def sixteen_hosts(rig: Rig) -> Iterator[Row]:
     rig.inventory(hosts, ray_extras=[])
     with bare_hosts(hosts):
         watch.time("deploy", rig.play)
+        failed = _failed_starts(hosts)
+        yield ("16 nodes, bare to verified (once)", f"{watch['deploy']:.3g} s", f"{failed} failed")
         _everyday(rig, watch)
-        restarts = sum(int(ssh(host, "systemctl show ray -P NRestarts")) for host in hosts)
-    yield (
-        "16 nodes, bare to verified (once)",
-        f"{watch['deploy']:.3g} s, {restarts} failed starts",
-    )
-    yield ratio(
-        "16 nodes, nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 2.5
-    )
+        for _ in rig.rounds:
+            rig.play("stop")
+            watch.time("start", partial(rig.play, "site", f"--forks={len(hosts)}"))
+        failed = _failed_starts(hosts) - failed
+    yield ("16 nodes, all started at once", f"{watch['start']:.3g} s", f"{failed} failed")
+    ping = ("`ping` playbook", watch["ping"])
+    yield ratio("16 nodes, nothing to change", watch["no change"], *ping, 2.5)
+    yield ratio("16 nodes, `ray-verify`", watch["verify"], *ping)
+
+
+def _failed_starts(hosts: Sequence[str]) -> int:
+    journals = (ssh(host, "sudo journalctl --unit=ray --output=cat") for host in hosts)
+    return sum(journal.count("Failed to start ray.service") for journal in journals)

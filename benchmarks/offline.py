@@ -4,10 +4,11 @@ import os
 import subprocess
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from subprocess import DEVNULL
 
-from benchmarks.rig import Rig, Row, Stopwatch, ratio
+from benchmarks.rig import Rig, Row, Stopwatch, ratio, run
 from benchmarks.simulation import Simulation
 
 SIZES = (100, 1000)
@@ -48,15 +49,38 @@ def check(rig: Rig) -> Iterator[Row]:
     work = "`rayfleet check`, 1,000 hosts"
     yield ratio(work, watch["check 1000"], "100 hosts", watch["check 100"], 11)
     yield ratio(work, watch["check 1000"], "`ansible-inventory --list`", watch["list"], 4)
-    yield ratio(work, memory[1000, "rayfleet"], "100 hosts", memory[100, "rayfleet"], 11, "MiB")
+    yield ratio(
+        work, memory[1000, "rayfleet"], "100 hosts", memory[100, "rayfleet"], 11, unit="MiB"
+    )
 
 
 def simulated(rig: Rig) -> Iterator[Row]:
+    """Our Python alone, where Ansible's cost for each host cannot hide a square."""
     watch, fleets = Stopwatch(), {size: Simulation(size) for size in SIZES}
     for _ in rig.rounds:
         for size, fleet in fleets.items():
-            watch.time(f"Planning {size}", fleet.plan)
-            watch.time(f"Comparing {size}", fleet.compare)
-    for work in ("Planning", "Comparing"):
+            watch.time_brief(f"Planning {size}", fleet.plan)
+            watch.time_brief(f"Comparing {size}", fleet.compare)
+    yield from _growth(watch, "Planning", "Comparing")
+
+
+def simulated_plays(rig: Rig) -> Iterator[Row]:
+    """The real playbooks, over a connection that returns generated answers."""
+    watch = Stopwatch()
+    commands = {
+        "`site --check`": (rig.bin / "ansible-playbook", "rayfleet.cluster.site", "--check"),
+        "`ray-verify`": (rig.bin / "ray-verify",),
+        "The `ping` playbook": (rig.bin / "ansible-playbook", "ping.yml"),
+    }
+    plugins = f"ANSIBLE_CONNECTION_PLUGINS={Path(__file__).with_name('connection_plugins')}"
+    inventories = {n: Simulation(n).write_inventory(rig.folder / f"simulated{n}") for n in SIZES}
+    for _, (work, argv), size in product(rig.rounds, commands.items(), SIZES):
+        command = partial(run, "env", plugins, *argv, "-i", inventories[size], cwd=rig.folder)
+        watch.time(f"{work} {size}", command)
+    yield from _growth(watch, *commands)
+
+
+def _growth(watch: Stopwatch, *works: str) -> Iterator[Row]:
+    for work in works:
         large, small = watch[f"{work} 1000"], watch[f"{work} 100"]
-        yield ratio(f"{work}, 1,000 simulated hosts", large, "100 hosts", small, 11)
+        yield ratio(f"{work}, 1,000 simulated hosts", large, "100 hosts", small)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -86,8 +87,8 @@ class Rig:
     def command(self, program: str, *arguments: str) -> str:
         return run(self.bin / program, *arguments, "-i", "hosts.json", cwd=self.folder)
 
-    def play(self, name: str = "site") -> str:
-        return self.command("ansible-playbook", f"rayfleet.cluster.{name}")
+    def play(self, name: str = "site", *arguments: str) -> str:
+        return self.command("ansible-playbook", f"rayfleet.cluster.{name}", *arguments)
 
     def ping(self) -> str:
         return self.command("ansible-playbook", "ping.yml")
@@ -100,16 +101,24 @@ class Stopwatch:
     def time(self, name: str, work: Callable[[], object]) -> None:
         start = time.monotonic()
         work()
-        self._samples[name].append(time.monotonic() - start)
-        print(f"  {name}: {self._samples[name][-1]:.2f} s", file=sys.stderr, flush=True)
+        self._note(name, time.monotonic() - start)
+
+    def time_brief(self, name: str, work: Callable[[], object]) -> None:
+        """For work of milliseconds, which is repeated until it can be timed."""
+        repeats, seconds = timeit.Timer(work).autorange()
+        self._note(name, seconds / repeats)
+
+    def _note(self, name: str, seconds: float) -> None:
+        self._samples[name].append(seconds)
+        print(f"  {name}: {seconds:.3g} s", file=sys.stderr, flush=True)
 
     def __getitem__(self, name: str) -> float:
         return median(self._samples[name])
 
 
 def ratio(
-    work: str, ours: float, baseline: str, theirs: float, target: float, unit: str = "s"
+    work: str, ours: float, baseline: str, theirs: float, target: float = 0, unit: str = "s"
 ) -> Row:
-    verdict = f"at most {target:g}x" + ("" if ours / theirs <= target else ": missed")
     figures = (f"{ours:.3g} {unit}", baseline, f"{theirs:.3g} {unit}", f"{ours / theirs:.2f}x")
-    return (work, *figures, verdict)
+    verdict = f"at most {target:g}x" + ("" if ours / theirs <= target else ": missed")
+    return (work, *figures, verdict) if target else (work, *figures)

@@ -1,7 +1,9 @@
 """A generated fleet: observations of bare hosts, and the cluster that they would become."""
 
+import json
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from rayfleet._declare.fleet import declare
@@ -45,7 +47,7 @@ def bare_host(name: str, address: str, **changes: Any) -> Host:
 class Simulation:
     def __init__(self, size: int) -> None:
         names = [f"host{number}" for number in range(size)]
-        maps = {name: {f"{name}_disk": 1, "stream": 4} for name in names}
+        self.maps = maps = {name: {f"{name}_disk": 1, "stream": 4} for name in names}
         self.fleet = declare(
             {"ray_head": names[:1], "ray_worker": names[1:]},
             lambda name: HostVariables(name, {"ray_resources": maps[name]}),
@@ -60,7 +62,7 @@ class Simulation:
         totals: Counter[str] = Counter()
         for resources in maps.values():
             totals.update(resources)
-        self.cluster = Cluster(nodes, totals)
+        self.cluster = Cluster(nodes, dict(totals))
 
     def plan(self) -> Plan:
         return plan_fleet(self.fleet, self.hosts, Request(list(self.hosts)), jobs=tuple)
@@ -70,3 +72,23 @@ class Simulation:
         if not report.ok:
             raise RuntimeError("the simulated cluster should match")
         return report
+
+    def write_inventory(self, folder: Path) -> Path:
+        """One whose hosts answer Ansible with these observations, and the head with the cluster."""
+        folder.mkdir()
+        hosts = {}
+        for name, host in self.hosts.items():
+            answer = {"observed": asdict(host)}
+            del answer["observed"]["name"]
+            if name == self.fleet.head:
+                answer["cluster"] = asdict(self.cluster)
+            (folder / name).write_text(json.dumps(answer))
+            hosts[name] = {"ray_resources": self.maps[name], "simulated_answer": str(folder / name)}
+        shared = {"ansible_connection": "simulated", "ansible_python_interpreter": "python3"}
+        groups = {
+            "all": {"vars": shared},
+            "ray_head": {"hosts": {self.fleet.head: hosts.pop(self.fleet.head)}},
+            "ray_worker": {"hosts": hosts},
+        }
+        (folder / "hosts.json").write_text(json.dumps(groups))
+        return folder / "hosts.json"
