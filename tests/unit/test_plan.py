@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from module_utils import host as host_module
+from module_utils import tls
 from rayfleet._collection import NODE_ROLE
 from rayfleet._plan import layout
 from rayfleet._plan.observed import File, Unit
@@ -186,6 +188,12 @@ def test_the_first_format_of_a_nodes_record_is_read():
 def test_the_supervisor_records_the_files_that_the_plan_compares():
     housekeeping = runpy.run_path(str(NODE_ROLE / "files/housekeeping.py"))
     assert set(housekeeping["INPUTS"]) == set(layout.INPUTS)
+
+
+def test_the_modules_and_the_plan_agree_on_where_things_live():
+    shared = ("ETC", "OPT", "HOME", "UNITS", "TOKEN", "CURRENT")
+    assert [str(getattr(host_module, n)) for n in shared] == [getattr(layout, n) for n in shared]
+    assert (str(tls.NODE), str(tls.TRUSTED)) == (layout.NODE_PEM, layout.CA_PEM)
 
 
 @pytest.mark.parametrize(
