@@ -1,7 +1,7 @@
 """Everything that rayfleet can find wrong, under codes that never change."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from enum import IntEnum, StrEnum
 from typing import Any, Literal, Self
@@ -165,6 +165,19 @@ class RefusalError(Exception):
 def refuse_errors(findings: Iterable[Finding]) -> None:
     if errors := [finding for finding in findings if finding.is_error]:
         raise RefusalError(*errors)
+
+
+def for_reading(findings: Iterable[Finding]) -> list[Finding]:
+    """With bad input that hosts share, as from group_vars, said once under all their names."""
+    alike: dict[object, list[Finding]] = {}
+    for place, f in enumerate(findings):
+        is_shareable = f.host and f.code.status is Status.BAD_INPUT
+        key = (f.code, f.severity, f.message, f.hint, f.evidence) if is_shareable else place
+        alike.setdefault(key, []).append(f)
+    return [
+        replace(group[0], host=some_of([f.host for f in group if f.host], most=20) or None)
+        for group in alike.values()
+    ]
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -18,6 +18,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from rayfleet._ansible.variables import Inventory
+from rayfleet._cli.main import rayfleet
 from rayfleet._findings import RefusalError
 from rayfleet._init import initialise
 
@@ -241,3 +242,11 @@ def test_playbooks_too_refuse_a_source_that_ansible_skipped(tmp_path: Path) -> N
     with pytest.raises(RefusalError, match="mistyped") as caught:
         Inventory(task, templar=None)
     assert len(caught.value.findings) == 1
+
+
+def test_the_ports_go_to_a_file_and_warnings_are_still_shown(tmp_path, capsys):
+    (tmp_path / "hosts").write_text(HOSTS + "[all:vars]\nray_resources={'CPU': 1, 'slot': 4}\n")
+    ports = tmp_path / "ports.txt"
+    assert rayfleet(["check", "-i", str(tmp_path / "hosts"), "--ports", "-o", str(ports)]) == 0
+    assert ["6379", "gcs", "head"] in map(str.split, ports.read_text().splitlines())
+    assert "warning [more-units-than-cpus] head, w1, w2, w3:" in capsys.readouterr().err

@@ -168,3 +168,14 @@ def test_only_a_terminal_sets_the_width(columns: int, monkeypatch: pytest.Monkey
 @pytest.mark.parametrize(("share", "filled"), [(0, 0), (0.001, 1), (0.5, 5), (0.999, 9), (1, 10)])
 def test_a_bar_is_empty_or_full_only_when_the_resource_is(share: float, filled: int) -> None:
     assert Terminal().bar(share, 10) == "#" * filled + "." * (10 - filled)
+
+
+def test_bad_input_that_hosts_share_is_said_once_but_drift_for_each() -> None:
+    hosts = ("w1", "w2", "w3")
+    typo = [
+        Finding(Code.VARIABLE_UNKNOWN, host, "ray_resource is unknown", "Add s.") for host in hosts
+    ]
+    other = Finding(Code.VARIABLE_UNKNOWN, "w2", "ray_label is unknown", "Add s.")
+    missing = [Finding(Code.NODE_MISSING, host, "has no node", "Deploy.") for host in hosts]
+    table = render(Report("check", findings=(*typo, other, *missing)), "table")
+    assert re.findall(r"^error \[.+?\] (.+?):", table, re.MULTILINE) == ["w1, w2, w3", "w2", *hosts]

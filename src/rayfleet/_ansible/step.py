@@ -14,7 +14,7 @@ from ansible.utils.display import Display
 from rayfleet._ansible import store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
-from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._findings import Code, Finding, RefusalError, for_reading
 from rayfleet._report import Report
 
 Result = dict[str, Any]
@@ -114,7 +114,7 @@ class Step(ActionBase):  # type: ignore[misc]
             Display().warning(f"[{first.code}] {where}: {first.message}. {first.hint}{others}")
 
     def failure(self, headline: str, findings: Iterable[Finding]) -> Result:
-        errors = [finding for finding in findings if finding.is_error]
+        errors = for_reading(finding for finding in findings if finding.is_error)
         lines = [line for finding in errors[:_MOST_SHOWN] for line in finding.lines()]
         if more := len(errors[_MOST_SHOWN:]):
             lines.append(f"...and {more} more, which `rayfleet check` or `ray-verify` lists.")

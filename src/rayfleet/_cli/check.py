@@ -1,11 +1,12 @@
 """Validate an inventory and show what each host will offer. No host is contacted."""
 
 import argparse
+import sys
 from collections import defaultdict
 
 from rayfleet._api import report_of
 from rayfleet._cli import ansible_flags, output
-from rayfleet._findings import some_of
+from rayfleet._findings import for_reading, some_of
 from rayfleet._report import Report
 
 
@@ -26,8 +27,10 @@ def run(args: argparse.Namespace) -> int:
 
     needs = None if args.fits is None else parse_needs(args.fits)
     report = report_of("check", args.ansible, {}, ansible_flags.ask_passwords(args))
-    if report.ok and args.ports and args.format == "table" and not args.output:
-        print(_ports(report))
+    if report.ok and args.ports and args.format == "table":
+        for warning in for_reading(report.findings):
+            print(*warning.lines(), sep="\n", file=sys.stderr)
+        output.write(_ports(report), args)
         return report.status
     if report.ok and needs is not None:
         report = with_fits(report, needs)
@@ -44,4 +47,4 @@ def _ports(report: Report) -> str:
         for (ports, purpose), names in hosts.items()
     ]
     advice = "Open these between the cluster's hosts, and to nothing else."
-    return "\n".join([f"{'TCP PORT':<13}{'FOR':<20}HOSTS", *rows, "", advice])
+    return "\n".join([f"{'TCP PORT':<13}{'FOR':<20}HOSTS", *rows, "", advice, ""])

@@ -18,12 +18,16 @@ def add(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
 
 
 def emit(report: Report, args: argparse.Namespace) -> Status:
+    write(render(report, args.format, None if args.output else sys.stdout), args)
+    return report.status
+
+
+def write(text: str, args: argparse.Namespace) -> None:
     if not args.output:
-        print(render(report, args.format, sys.stdout), end="", flush=True)
-        return report.status
+        print(text, end="", flush=True)
+        return
     try:
-        write_atomically(args.output, render(report, args.format))
+        write_atomically(args.output, text)
     except OSError as error:
         message, hint = f"cannot write {args.output}: {error.strerror}", "Name another file."
         raise RefusalError(Finding(Code.VALUE_INVALID, None, message, hint)) from None
-    return report.status

@@ -44,7 +44,8 @@ def _collecting(findings: list[Finding]) -> Iterator[None]:
     try:
         yield
     except RefusalError as refusal:
-        findings += [finding for finding in refusal.findings if finding not in findings]
+        # One that names no host comes up again for every host.
+        findings += [f for f in refusal.findings if f.host or f not in findings]
 
 
 def survey(

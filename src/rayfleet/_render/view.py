@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from rayfleet._findings import Code, Finding, Status
+from rayfleet._findings import Code, Finding, Status, for_reading
 from rayfleet._render.text import counted
 from rayfleet._report import SIZE_RESOURCES, HostReport, Report, format_quantity
 
@@ -100,7 +100,7 @@ def view_of(report: Report) -> View:
         has_live=report.live_totals is not None,
         hosts=hosts,
         totals=_totals(report, by_host[None]),
-        findings=sorted(report.findings, key=lambda finding: not finding.is_error),
+        findings=sorted(for_reading(report.findings), key=lambda finding: not finding.is_error),
         level=_worst(report.findings),
         verdict=verdict,
         summary=summary,
