@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from rayfleet import check
 from rayfleet._findings import Code, RefusalError
 from rayfleet._init import initialise
 
@@ -202,3 +203,10 @@ auth: {ssh_user: YOUR_USERNAME}
 def test_missing_source(tmp_path: Path) -> None:
     with pytest.raises(RefusalError, match="No such file"):
         initialise(tmp_path / "out", tmp_path / "cluster.yaml")
+
+
+def test_a_gcs_that_was_moved_to_6380_clashes_with_no_default(tmp_path: Path) -> None:
+    initialise(tmp_path / "out", FACTORY)
+    report = check(tmp_path / "out")
+    assert report.ok, report.findings
+    assert report.hosts["192.0.2.10"].declared.ports["gcs"] == "6380"

@@ -14,13 +14,14 @@ HEAD_PORTS = {
     "autoscaler_metrics": 44217,
     "dashboard_metrics": 44227,
 }
-# Below the kernel's range for outgoing connections, so that none of those can take them first.
+# The five that Ray would draw at random are below the kernel's range for outgoing connections, and
+# clear of 6380 and its neighbours, where people move the GCS or a second Redis.
 NODE_PORTS = {
-    "node_manager": 6380,
-    "object_manager": 6381,
-    "runtime_env_agent": 6382,
-    "agent_grpc": 6383,
-    "metrics": 6384,
+    "node_manager": 6472,
+    "object_manager": 6473,
+    "runtime_env_agent": 6474,
+    "agent_grpc": 6475,
+    "metrics": 6476,
     "agent_http": 52365,
     "worker_min": 10002,
     "worker_max": 19999,

@@ -214,13 +214,13 @@ def test_a_full_disk_and_a_blocked_port_on_the_way_out(site):
 def test_nodes_that_look_alive_but_are_firewalled_or_frozen_fail_the_probe(site):
     raylet = "$(pgrep -x raylet)"
     with (
-        broken(site, "worker1", blocking("input", 6381), "nft delete table inet test"),
+        broken(site, "worker1", blocking("input", 6473), "nft delete table inet test"),
         meanwhile("worker2", f"kill -STOP {raylet}", f"kill -CONT {raylet} || true"),
     ):
         report = site.verify("--probe", expect=1)
     assert codes(report, "worker1") == {"probe-failed", "port-blocked"}
     assert (
-        "6381 (object_manager) is blocked from head to worker1"
+        "6473 (object_manager) is blocked from head to worker1"
         in finding(report, "port-blocked")["message"]
     )
     assert codes(report, "worker2") == {"probe-failed", "service-stuck"}

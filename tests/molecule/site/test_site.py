@@ -50,7 +50,7 @@ key = open("/etc/ray/tls/node.pem", "rb").read()
 tls = grpc.ssl_channel_credentials(open("/etc/ray/tls/ca.pem", "rb").read(), key, key)
 for port, method in (
     (6379, "/ray.rpc.NodeInfoGcsService/GetAllNodeInfo"),
-    (6380, "/ray.rpc.NodeManagerService/RequestWorkerLease"),
+    (6472, "/ray.rpc.NodeManagerService/RequestWorkerLease"),
     (10001, "/ray.rpc.RayletDriver/ClusterInfo"),
 ):
     try:
@@ -60,7 +60,7 @@ for port, method in (
 for url in (
     "127.0.0.1:8265/api/jobs/",
     "10.78.0.10:52365/api/job_agent/jobs/",
-    "10.78.0.10:6382/get_or_create_runtime_env",
+    "10.78.0.10:6474/get_or_create_runtime_env",
 ):
     try:
         urllib.request.urlopen(f"http://{url}", b"{}", timeout=10)
@@ -92,8 +92,8 @@ def test_debian_12_and_13_form_one_cluster_on_rays_own_network(site):
 
 def test_every_port_that_takes_work_wants_the_token():
     answers = dict(line.split() for line in driver(WITHOUT_THE_TOKEN).splitlines())
-    assert answers == dict.fromkeys(("6379", "6380", "10001"), "UNAUTHENTICATED") | dict.fromkeys(
-        ("8265", "52365", "6382"), "401"
+    assert answers == dict.fromkeys(("6379", "6472", "10001"), "UNAUTHENTICATED") | dict.fromkeys(
+        ("8265", "52365", "6474"), "401"
     )
 
 
@@ -110,7 +110,7 @@ def test_the_firewall_admits_the_cluster_and_follows_it_without_a_restart(site):
     assert reaches("worker1", HEAD, 6379)
     assert reaches("outsider", HEAD, 22)
     assert not reaches("outsider", HEAD, 6379)
-    assert not reaches("outsider", "10.77.0.11", 6380)
+    assert not reaches("outsider", "10.77.0.11", 6472)
 
     before = starts(*HOSTS)
     root("head", "nft add table inet theirs")
@@ -120,13 +120,13 @@ def test_the_firewall_admits_the_cluster_and_follows_it_without_a_restart(site):
     site.list_workers("outsider")
     assert "[whole-cluster-needed] outsider" in site.refused("site", "--limit", "outsider")
     site.play()
-    assert reaches("outsider", "10.78.0.11", 6380)
+    assert reaches("outsider", "10.78.0.11", 6472)
     site.play("remove_workers", "-e", "ray_remove=outsider")
     assert root("outsider", "nft list ruleset") == ""
     site.list_workers()
     root("worker1", "nft delete table inet rayfleet")
     site.play()
-    assert not reaches("outsider", "10.78.0.11", 6380)
+    assert not reaches("outsider", "10.78.0.11", 6472)
     assert not reaches("outsider", HEAD, 6379)
     assert "theirs" in root("head", "nft list tables")
     assert restarted(before) == set()
