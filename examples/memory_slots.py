@@ -3,6 +3,7 @@
 Declare `{slot: {per: {memory: 4GiB}}}`; `rayfleet check` shows the arithmetic.
 """
 
+import sys
 from collections import Counter
 
 import ray
@@ -15,7 +16,11 @@ class Model:
 
 
 ray.init()
-models = [Model.remote() for _ in range(int(ray.cluster_resources()["slot"]))]
+slots = int(ray.cluster_resources().get("slot", 0))
+if not slots:
+    sys.exit("No host offers a slot. Add `slot: {per: {memory: 4GiB}}` to ray_resources.")
+
+models = [Model.remote() for _ in range(slots)]
 for host, count in sorted(Counter(ray.get([model.host.remote() for model in models])).items()):
     print(f"{host} holds {count}")
 

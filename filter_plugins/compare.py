@@ -15,12 +15,12 @@ options:
     elements: dict
     required: true
   nodes:
-    description: What C(ray.nodes()) returned.
+    description: What C(ray.nodes) returned.
     type: list
     elements: dict
     required: true
   cluster_resources:
-    description: What C(ray.cluster_resources()) returned. Without it, totals are not compared.
+    description: What C(ray.cluster_resources) returned. Without it, totals are not compared.
     type: dict
 author: The rayfleet maintainers
 """

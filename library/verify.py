@@ -4,7 +4,7 @@ DOCUMENTATION = """
 module: verify
 short_description: Compare a live Ray cluster with the inventory
 description:
-  - Compares C(ray.nodes()) with each host, and C(ray.cluster_resources()) with the totals.
+  - Compares C(ray.nodes) with each host, and C(ray.cluster_resources) with the totals.
   - Fails if they differ. Changes nothing.
   - Run it once, on the head, as root. With C(--limit), only those hosts are compared.
   - The playbook C(rayfleet.cluster.verify) also looks for the cause of a missing node.
