@@ -7,14 +7,17 @@ of the cluster, so that systemd starts it afresh, and drains it on SIGTERM.
 
 from __future__ import annotations
 
+import importlib
 import json
+import multiprocessing
 import os
+import runpy
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -46,6 +49,13 @@ def head_is_listening() -> bool:
     with suppress(OSError), socket.create_connection((NODE["head_ip"], NODE["head_port"]), 1):
         return True
     return False
+
+
+def briefly(ask: Callable[[], None]) -> None:
+    """For calls to the head that take no timeout. One that has not returned is left behind."""
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(10)
 
 
 def connect() -> Any:
@@ -92,9 +102,7 @@ class HeadWatch(threading.Thread):
             accepted.append(client.drain_node(self.node_id, reason, STOPPING, int(deadline * 1000)))
 
         if client:
-            asking = threading.Thread(target=ask, daemon=True)  # older Rays take no timeout
-            asking.start()
-            asking.join(10)
+            briefly(ask)
         return bool(accepted)
 
     def _heard(self, alive: bool) -> None:
@@ -104,12 +112,30 @@ class HeadWatch(threading.Thread):
         self.joined |= alive
 
 
+def await_first_node() -> None:
+    """A worker's `ray start` waits for the head's own node too, but looks only every 2 s."""
+    with suppress(Exception):  # it meets the same fault, and reports it
+        client = connect()
+        while not client.get_all_node_info(timeout=3):
+            time.sleep(2 * TICK)
+
+
+def run_ray(command: list[str]) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    del os.environ["NOTIFY_SOCKET"]
+    if NODE["role"] == "worker":
+        importlib.import_module("ray.scripts.scripts")  # now, so as to be ready when the head is
+        briefly(await_first_node)
+    sys.argv = command
+    runpy.run_path(command[0], run_name="__main__")
+
+
 class Ray:
-    """One run of `ray start`."""
+    """One run of `ray start`. Forked and not executed, which spares importing Ray twice."""
 
     def __init__(self, command: list[str]) -> None:
-        env = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"}
-        self.process = subprocess.Popen(command, env=env)
+        self.process = multiprocessing.get_context("fork").Process(target=run_ray, args=[command])
+        self.process.start()
         self.raylet: Any = None
         self.watch: HeadWatch | None = None
 
@@ -118,7 +144,7 @@ class Ray:
         return self.watch is not None and self.watch.joined
 
     def check(self) -> None:
-        if (status := self.process.poll()) is not None:
+        if (status := self.process.exitcode) is not None:
             how = f"with status {status}" if status >= 0 else f"by {signal.Signals(-status).name}"
             raise NodeLostError(f"ray start ended {how}")
         if self.watch is None:
@@ -137,14 +163,10 @@ class Ray:
             while self._raylet_runs() and time.time() < deadline and head_is_listening():
                 time.sleep(TICK)
         self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)
+        self.process.join(10)
 
     def _find_raylet(self) -> None:
-        import ray  # noqa: F401 - puts Ray's own copy of psutil on the path
-
-        # isort: split
-        import psutil
+        import psutil  # Ray's own copy, which importing Ray has put on the path
 
         with suppress(psutil.NoSuchProcess):
             for child in psutil.Process(self.process.pid).children():
@@ -199,6 +221,7 @@ def supervise(command: list[str]) -> None:
     housekeeping.record_inputs()
     back_off()
     housekeeping.prepare_folders(NODE)
+    importlib.import_module("ray")  # for both sides of the fork; it starts no thread
     if NODE["role"] == "worker":
         wait_for_head()
     if stopping.is_set():
