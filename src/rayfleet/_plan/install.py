@@ -1,7 +1,7 @@
 """Whether a host needs its environment built, and what must be sent there for that."""
 
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,11 @@ from rayfleet._plan.placement import Placement
 # Wheels take about three times their size once unpacked and compiled, and arrive in an archive.
 _GROWTH = 5
 _MARGIN = 256 << 20
+# Ray's libraries, under a package that they cannot be imported without.
+_LIBRARIES = {
+    "pyarrow": ("ray/data", "ray/rllib", "ray/train", "ray/tune"),
+    "starlette": ("ray/serve",),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Install:
     python: str
     python_archive: str | None
     wheels: list[str]
+    uncompiled: list[str]
     found: list[str] | None
     keep: list[str]
     checksums: dict[str, str]
@@ -51,6 +57,12 @@ def _releases(versions: Versions) -> set[tuple[str, str]]:
     return {(canonicalize_name(name), canonicalize_version(v)) for name, v in versions.items()}
 
 
+def unusable_libraries(packages: Iterable[str]) -> list[str]:
+    """Their folders hold a third of the source in `ray[default]`, so compiling them is slow."""
+    present = set(map(canonicalize_name, packages))
+    return [folder for need in _LIBRARIES if need not in present for folder in _LIBRARIES[need]]
+
+
 def prepare_install(placed: Placement, name: str, supply: Supply, outbox: Path) -> Install:
     host, build = placed.host, placed.python.build
     wheels = supply.wheels(placed.need, placed.name)
@@ -66,6 +78,7 @@ def prepare_install(placed: Placement, name: str, supply: Supply, outbox: Path) 
         python=placed.python.path,
         python_archive=build.name if build else None,
         wheels=[wheel.name for wheel in wheels],
+        uncompiled=unusable_libraries(supply.lock.sets[placed.need]),
         found=None if found is None else list(found),
         keep=[host.running_env] if host.running_env else [],
         checksums=checksums,

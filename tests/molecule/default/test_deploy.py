@@ -44,7 +44,22 @@ def test_the_unit():
     assert root("worker2", "systemctl is-enabled ray") == "enabled"
     assert root("worker2", "ps -o user= -C raylet") == "ray"
     assert root("worker2", f"systemd-analyze verify {UNIT} 2>&1") == ""
-    assert root("worker2", "ls /opt/ray/current/lib/*/site-packages/ray/__pycache__/actor.*.pyc")
+
+
+def test_what_has_no_bytecode_could_not_be_imported_anyway():
+    script = """
+import importlib.util, pathlib, ray
+site = pathlib.Path(ray.__file__).parent.parent
+for path in site.rglob("*.py"):
+    if not pathlib.Path(importlib.util.cache_from_source(path)).exists():
+        print(*path.relative_to(site).parts[:2], sep=".")
+"""
+    python = "/opt/ray/current/bin/python"
+    uncompiled = set(ssh("worker2", f"{python} -", stdin=script).stdout.split())
+    assert uncompiled == {"ray.data", "ray.rllib", "ray.serve", "ray.train", "ray.tune"}
+    for library in uncompiled:
+        done = ssh("worker2", f"{python} -c 'import {library}'", expect=1)
+        assert re.search("ImportError|ModuleNotFoundError", done.stderr)
 
 
 def test_every_open_port_is_pinned_and_the_dashboard_is_on_loopback(site):
