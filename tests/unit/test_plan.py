@@ -8,6 +8,7 @@ from module_utils import host as host_module
 from module_utils import tls
 from rayfleet._collection import NODE_ROLE
 from rayfleet._plan import layout
+from rayfleet._plan.install import unusable_libraries
 from rayfleet._plan.observed import File, Unit
 from rayfleet._plan.templates import argument, environment_file
 from tests.unit.planning import NAMES, Paper, changing, content, restarting
@@ -104,6 +105,14 @@ def test_only_what_runs_or_may_start_is_wound_down(running, state, needs_stoppin
     assert plan.together
     assert restarting(plan) == set(NAMES)
     assert [plan.hosts[name].wind_down.node for name in NAMES] == [False, needs_stopping, True]
+    running.alter_unit("w2", state="inactive")
+    assert running.plan().winds_down == needs_stopping
+
+
+def test_only_the_libraries_that_cannot_be_imported_are_left_uncompiled():
+    assert unusable_libraries(["ray", "pyarrow", "starlette"]) == []
+    assert unusable_libraries(["ray", "PyArrow"]) == ["ray/serve"]
+    assert {"ray/data", "ray/serve"} < set(unusable_libraries(["ray"]))
 
 
 def test_a_restart_has_systemd_read_a_changed_drop_in_first(running):

@@ -1,7 +1,7 @@
 ---
 - name: Wind the cluster down
   ansible.builtin.include_tasks: wind_down.yml
-  when: __ray_overview.together
+  when: __ray_overview.winds_down
 
 - name: Remove the apps that are no longer declared
   ansible.builtin.systemd_service:

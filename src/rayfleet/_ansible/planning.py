@@ -89,7 +89,7 @@ def _overview(run: Run, plan: Plan) -> dict[str, Any]:
         "needs_token": any(host.needs_token and not host.token for host in hosts),
         "needs_authority": any(host.certificate_days for host in hosts),
         "new_authority": plan.new_authority,
-        "together": plan.together,
+        "winds_down": plan.winds_down,
         "can_go_back": plan.can_go_back,
         "must_be_staged": must_be_staged,
         "at_once": at_once,

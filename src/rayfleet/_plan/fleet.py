@@ -45,6 +45,12 @@ class Plan:
     new_authority: bool
     warnings: list[Finding]
 
+    @property
+    def winds_down(self) -> bool:
+        """Something must be stopped first. A cluster that is down already is only started."""
+        running = (host.wind_down.node or host.wind_down.apps for host in self.hosts.values())
+        return self.together and any(running)
+
 
 def plan_fleet(
     fleet: Fleet, hosts: Mapping[str, Host], request: Request, jobs: Callable[[], Sequence[str]]
