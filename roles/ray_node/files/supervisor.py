@@ -130,6 +130,20 @@ def run_ray(command: list[str]) -> None:
     runpy.run_path(command[0], run_name="__main__")
 
 
+def find_raylet(parent: int | None) -> tuple[Any, dict[str, str]]:
+    """Its process and its flags, once there is one."""
+    import psutil  # Ray's own copy, which importing Ray has put on the path
+
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(parent).children():
+            if child.name() != "raylet":
+                continue
+            if child.status() == psutil.STATUS_ZOMBIE:
+                raise NodeLostError("the raylet crashed as it started")
+            return child, dict(word.partition("=")[::2] for word in child.cmdline())
+    return None, {}
+
+
 class Ray:
     """One run of `ray start`. Forked and not executed, which spares importing Ray twice."""
 
@@ -148,7 +162,7 @@ class Ray:
             how = f"with status {status}" if status >= 0 else f"by {signal.Signals(-status).name}"
             raise NodeLostError(f"ray start ended {how}")
         if self.watch is None:
-            self._find_raylet()
+            self._watch_once_started()
         elif not self._raylet_runs():
             raise NodeLostError("the raylet is gone")
         elif self.watch.lost:
@@ -165,21 +179,13 @@ class Ray:
         self.process.terminate()
         self.process.join(10)
 
-    def _find_raylet(self) -> None:
-        import psutil  # Ray's own copy, which importing Ray has put on the path
-
-        with suppress(psutil.NoSuchProcess):
-            for child in psutil.Process(self.process.pid).children():
-                if child.name() != "raylet":
-                    continue
-                if child.status() == psutil.STATUS_ZOMBIE:
-                    raise NodeLostError("the raylet crashed as it started")
-                flags = dict(word.partition("=")[::2] for word in child.cmdline())
-                if node_id := flags.get("--node_id"):
-                    self.raylet, self.watch = child, HeadWatch(node_id)
-                    self.watch.start()
-                    where = (flags["--session_dir"], node_id)
-                    threading.Timer(AGENT_WAIT, self._answer_for_agent, where).start()
+    def _watch_once_started(self) -> None:
+        self.raylet, flags = find_raylet(self.process.pid)
+        if node_id := flags.get("--node_id"):
+            self.watch = HeadWatch(node_id)
+            self.watch.start()
+            where = (flags["--session_dir"], node_id)
+            threading.Timer(AGENT_WAIT, self._answer_for_agent, where).start()
 
     def _answer_for_agent(self, session: str, node_id: str) -> None:
         """The raylet waits for its agent to name a port, although that port is pinned."""
