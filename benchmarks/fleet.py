@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import by_hand
+from benchmarks import by_hand, steps
 from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, host_names, lab, ratio, ssh
 
 
@@ -30,7 +30,7 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
     packed = by_hand.pack(wheels)
 
     def script() -> None:
-        by_hand.install(hosts, wheels, packed)
+        watch.time("script install", partial(by_hand.install, hosts, wheels, packed))
         watch.time("script start", partial(by_hand.start, hosts))
 
     for _ in rig.rounds:
@@ -38,9 +38,9 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
         with bare_hosts(hosts):
             watch.time("script", script)
         with bare_hosts(hosts):
-            watch.time("deploy", rig.play)
+            steps.time_site(rig, watch, "deploy")
             rig.play("stop")
-            watch.time("start", rig.play)
+            steps.time_site(rig, watch, "start")
             _everyday(rig, watch)
             watch.time("ray status", partial(ssh, "head", "ray-run ray status"))
             watch.time("restart", partial(ssh, "worker1", "sudo systemctl restart ray"))
@@ -55,6 +55,15 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
     yield ratio("One map changed", watch["change"], "no change + restart", by_restart, 1.5)
     yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.5)
     yield ("`ssh head ray status`", f"{watch['ray status']:.3g} s")
+    yield from _profile(watch)
+
+
+def _profile(watch: Stopwatch) -> Iterator[Row]:
+    script = {steps.INSTALLING: watch["script install"], steps.STARTING: watch["script start"]}
+    yield ("Step", "Bare to verified", "Stopped to verified", "The script")
+    for step in steps.STEPS:
+        ours = (f"{watch[f'{work}: {step}']:.1f} s" for work in ("deploy", "start"))
+        yield (step, *ours, f"{script[step]:.1f} s" if step in script else "")
 
 
 def launcher(rig: Rig) -> Iterator[Row]:

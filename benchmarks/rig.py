@@ -26,9 +26,12 @@ PING = """
 """
 
 
+def plain_environment() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith(("ANSIBLE_", "PYTHONPATH"))}
+
+
 def run(*argv: str | Path, cwd: Path = ROOT, stdin: bytes = b"") -> str:
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("ANSIBLE_", "PYTHONPATH"))}
-    done = subprocess.run(argv, cwd=cwd, input=stdin, capture_output=True, env=env)
+    done = subprocess.run(argv, cwd=cwd, input=stdin, capture_output=True, env=plain_environment())
     if done.returncode:
         raise RuntimeError(f"{argv} failed:\n{(done.stdout + done.stderr).decode()[-3000:]}")
     return done.stdout.decode()
@@ -101,14 +104,14 @@ class Stopwatch:
     def time(self, name: str, work: Callable[[], object]) -> None:
         start = time.monotonic()
         work()
-        self._note(name, time.monotonic() - start)
+        self.note(name, time.monotonic() - start)
 
     def time_brief(self, name: str, work: Callable[[], object]) -> None:
         """For work of milliseconds, which is repeated until it can be timed."""
         repeats, seconds = timeit.Timer(work).autorange()
-        self._note(name, seconds / repeats)
+        self.note(name, seconds / repeats)
 
-    def _note(self, name: str, seconds: float) -> None:
+    def note(self, name: str, seconds: float) -> None:
         self._samples[name].append(seconds)
         print(f"  {name}: {seconds:.3g} s", file=sys.stderr, flush=True)
 
