@@ -7,15 +7,13 @@ import shutil
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import environments, host
+from ..module_utils import bytecode, environments, host
 from ..module_utils.environments import ENVS, PYTHONS, SCRATCH, WHEELS
 
 DOCUMENTATION = """
@@ -27,7 +25,6 @@ author: The rayfleet maintainers
 
 _USES = "rayfleet-uses.txt"
 _INSTALL_SECONDS = 3600
-_MOST_COMPILERS = 16
 
 
 def _unpack(delivery: Path, checksums: Mapping[str, str], scratch: Path) -> None:
@@ -62,22 +59,6 @@ def _uv(wheels: list[str], scratch: Path) -> Path:
     return uv
 
 
-def _compile(python: Path, site: Path, but: Sequence[str]) -> None:
-    """The service cannot write bytecode here, and starts several times slower without it."""
-    left_out = tuple(f"{site / folder}/" for folder in but)
-    sources = [path for path in map(str, site.rglob("*.py")) if not path.startswith(left_out)]
-    workers = min(os.cpu_count() or 1, _MOST_COMPILERS)
-
-    # A share for each process: compileall's own pool takes a third more CPU.
-    def compile_share(number: int) -> None:
-        command = (python, "-I", "-S", "-m", "compileall", "-qq", "-i", "-")
-        with suppress(host.HostError):  # wheels may hold files that are not valid Python
-            host.run(*command, input="\n".join(sources[number::workers]), timeout=_INSTALL_SECONDS)
-
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(compile_share, range(workers)))
-
-
 def _build(env: Path, asked: Mapping[str, Any], scratch: Path) -> None:
     uv = (_uv(asked["wheels"], scratch), "--no-config", "--offline", f"--cache-dir={scratch}/cache")
     options: dict[str, Any] = {"env": {"PATH": os.defpath}, "timeout": _INSTALL_SECONDS}
@@ -93,7 +74,7 @@ def _build(env: Path, asked: Mapping[str, Any], scratch: Path) -> None:
         **options,
     )
     (env / ".lock").unlink(missing_ok=True)  # uv leaves it writable by anyone
-    _compile(env / "bin/python", site, but=asked["uncompiled"])
+    bytecode.write(env / "bin/python", site, but=asked["uncompiled"], seconds=_INSTALL_SECONDS)
     try:
         host.run(env / "bin/python", "-I", "-c", "import ssl, zlib", user="ray", cwd="/")
     except host.HostError as error:

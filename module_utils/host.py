@@ -9,7 +9,7 @@ import inspect
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -29,7 +29,7 @@ class HostError(Exception):
     """A step failed; the message says why."""
 
 
-def run(*argv: object, timeout: float = 120, **options: Any) -> str:
+def run(*argv: object, timeout: float = 120, accept: Container[int] = (0,), **options: Any) -> str:
     words = list(map(str, argv))
     try:
         done = subprocess.run(
@@ -37,7 +37,7 @@ def run(*argv: object, timeout: float = 120, **options: Any) -> str:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise HostError(str(error)) from None
-    if done.returncode:
+    if done.returncode not in accept:
         said = (done.stderr or done.stdout).strip()[-2000:]
         raise HostError(f"{' '.join(words[:3])} exited with {done.returncode}: {said}")
     return str(done.stdout)
