@@ -19,6 +19,7 @@ verifier:
     durations: "30"
 scenario:
   test_sequence:
+    - destroy  # or after a killed run, molecule takes the hosts for booted
     - create
     - converge
     - idempotence

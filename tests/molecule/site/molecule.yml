@@ -9,6 +9,7 @@ ansible:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/tests/molecule/inventories/site
 scenario:
   test_sequence:
+    - destroy
     - create
     - prepare
     - converge
