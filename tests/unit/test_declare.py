@@ -252,7 +252,7 @@ def test_packages_are_layered_by_name(tmp_path: Path) -> None:
     (tmp_path / "more.txt").write_bytes(b"\xef\xbb\xbfNumPy<2  # old\r\nPy_YAML\r\n")
     variables = {"ray_pip_packages__a": "-r more.txt", "ray_pip_packages": ["numpy == 2.1.0"]}
     node = fleet_of(tmp_path, head=variables).nodes["head"]
-    assert node.requirements == ("numpy==2.1.0", "py-yaml")
+    assert node.packages.requirements == ("numpy==2.1.0", "py-yaml")
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def declare(
         *disagreements,
         *_check_settings(settings, head),
         *_check_head_ports(nodes, head),
+        *(f for node in nodes.values() for f in node.packages.clashes(node.name, settings.version)),
         *shared_addresses((h.name, (nodes[h.name].ssh_address.lower(), *h.route)) for h in hosts),
         *shared_addresses(
             (node.name, (node.node_ip,))

@@ -2,17 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from packaging.requirements import Requirement
-
-from rayfleet._declare.software import parse_package
 from rayfleet._declare.values import (
     InvalidError,
     Problems,
     Untemplated,
-    as_list,
     as_map,
     as_written,
     leading_word,
@@ -24,14 +19,14 @@ MAX_ENTRIES = 1000
 MAX_TEXT = 100_000  # a map becomes one argument, and Linux ends those at 128 KiB
 
 
-def _layers(name: str, variables: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+def layers_of(name: str, variables: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """The layers in name order, then the plain variable."""
     for layer in sorted(key for key in variables if key.startswith(f"{name}__")):
         yield layer, variables[layer]
     yield name, variables.get(name)
 
 
-def _merge(name: str, layers: Mapping[str, Mapping[str, T]], problems: Problems) -> dict[str, T]:
+def merge(name: str, layers: Mapping[str, Mapping[str, T]], problems: Problems) -> dict[str, T]:
     plain = layers.get(name, {})
     merged: dict[str, tuple[str, T]] = {}
     for layer, entries in layers.items():
@@ -66,9 +61,9 @@ class LayeredMap(Generic[T]):
     def read(self, variables: Mapping[str, object], problems: Problems) -> dict[str, T | None]:
         layers = {
             layer: self._read_layer(layer, value, problems)
-            for layer, value in _layers(self.name, variables)
+            for layer, value in layers_of(self.name, variables)
         }
-        merged = _merge(self.name, layers, problems)
+        merged = merge(self.name, layers, problems)
         with problems.about(self.name):
             _limit(merged)
         return merged
@@ -90,28 +85,3 @@ class LayeredMap(Generic[T]):
                         raise InvalidError("the name is given twice", "Keep one of them.")
                     entries[name] = self.parse_value(name, item) if known else None
         return entries
-
-
-def read_packages(
-    variables: Mapping[str, object], base: Path, problems: Problems
-) -> list[str | Path]:
-    """Requirements and wheel files, layered by the name of the package."""
-    name = "ray_pip_packages"
-    layers: dict[str, dict[str, frozenset[str | Path]]] = {}
-    for layer, value in _layers(name, variables):
-        packages = layers[layer] = {}
-        if not problems.is_known(layer, value):
-            continue
-        with problems.about(layer):
-            for index, entry in enumerate(as_list(value)):
-                with problems.about(f"{layer}[{index}]"):
-                    for package in parse_package(entry, base):
-                        key = _package_name(package)
-                        packages[key] = packages.get(key, frozenset()) | {package}
-    return sorted(frozenset().union(*_merge(name, layers, problems).values()), key=str)
-
-
-def _package_name(package: str | Path) -> str:
-    if isinstance(package, Path):
-        return package.name.partition("-")[0].replace("_", "-").lower()
-    return Requirement(package).name

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rayfleet._declare import env, labels, network, resources
-from rayfleet._declare.layers import LayeredMap, read_packages
+from rayfleet._declare.layers import LayeredMap
 from rayfleet._declare.offer import work_out
+from rayfleet._declare.packages import read_packages
 from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
 from rayfleet._declare.software import PythonArchive
 from rayfleet._declare.spec import NodeSpec, Settings, Variable, variables_of
@@ -64,8 +65,7 @@ def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
         resources=_RESOURCES.read(host.values, problems),
         labels=_LABELS.read(host.values, problems),
         env=_ENV.read(host.values, problems),
-        requirements=tuple(package for package in packages if isinstance(package, str)),
-        own_wheels=tuple(package for package in packages if isinstance(package, Path)),
+        packages=packages,
         complete=not any(isinstance(value, Untemplated) for value in host.values.values()),
         **fields,
     )

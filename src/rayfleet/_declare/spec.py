@@ -11,6 +11,7 @@ from rayfleet._declare import network, software
 from rayfleet._declare.apps import App, parse_apps
 from rayfleet._declare.labels import HOST_LABEL
 from rayfleet._declare.offer import work_out
+from rayfleet._declare.packages import Packages
 from rayfleet._declare.resources import Quantity
 from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
 from rayfleet._declare.values import (
@@ -141,8 +142,7 @@ class NodeSpec:
     resources: Mapping[str, Quantity | None]
     labels: Mapping[str, str | None]
     env: Mapping[str, str | None] = field(repr=False)
-    requirements: tuple[str, ...]
-    own_wheels: tuple[Path, ...]
+    packages: Packages
     waits_for_facts: bool = False
     """Any value does. Such a spec can be shown, but not deployed."""
     complete: bool = True

@@ -32,8 +32,13 @@ class Need:
         extras = f"[{','.join(settings.extras)}]" if settings.extras else ""
         # uv builds the environment; with pip, it also serves the jobs' runtime_env.
         ours = [f"ray{extras}=={settings.version}", "pip", "uv", *["cryptography"] * settings.tls]
-        checksums = tuple(sorted(map(_digest.of_file, node.own_wheels)))
-        return cls(platform, tuple(sorted({*ours, *node.requirements})), checksums, node.own_wheels)
+        checksums = tuple(sorted(map(_digest.of_file, node.packages.own_wheels)))
+        return cls(
+            platform,
+            tuple(sorted({*ours, *node.packages.requirements})),
+            checksums,
+            node.packages.own_wheels,
+        )
 
     @property
     def own_by_name(self) -> dict[str, Path]:

@@ -71,7 +71,7 @@ def _targets(
         (platform, build)
         for platform, build in (_with_python(node, platform, supply) for platform in named)
         if (not build or build.machine == platform.machine)
-        and all(platform.best_wheel([wheel.name]) for wheel in node.own_wheels)
+        and all(platform.best_wheel([wheel.name]) for wheel in node.packages.own_wheels)
     ]
     if not targets:
         message = f"its own wheels or its Python archive fit none of {', '.join(map(str, named))}"

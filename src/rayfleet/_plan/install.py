@@ -67,7 +67,11 @@ def prepare_install(placed: Placement, name: str, supply: Supply, outbox: Path) 
     host, build = placed.host, placed.python.build
     wheels = supply.wheels(placed.need, placed.name)
     # The user's own wheel may have been rebuilt under the same name.
-    files = {w.name: w for w in wheels if w.name not in host.wheels or w in placed.node.own_wheels}
+    files = {
+        w.name: w
+        for w in wheels
+        if w.name not in host.wheels or w in placed.node.packages.own_wheels
+    }
     if build and build.name not in host.pythons:
         files[build.name] = supply.archive(build)
     checksums = {filename: _digest.of_file(path) for filename, path in files.items()}
