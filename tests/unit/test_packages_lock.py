@@ -178,6 +178,7 @@ def test_a_wheel_of_the_users_own_brings_its_dependencies(controller, tmp_path):
     got = controller.run(a=need, b=controller.need())
     assert got == {"a": PLAIN | {"my-app": "0.1", "tool": "1.0"}, "b": PLAIN}
     assert wheel in controller.supply().wheels(need)
+    assert controller.supply().lock.builds(need) == {"my-app": need.own_checksums[0]}
 
     build_wheel(wheel.parent, "my_app-0.1", tag="cp311-cp311-linux_x86_64")
     assert controller.run(a=controller.need(wheel))["a"] == PLAIN | {"my-app": "0.1"}

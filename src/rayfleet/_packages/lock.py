@@ -54,6 +54,10 @@ class Lock:
     pythons: Mapping[str, str] = field(default_factory=dict)
     """The exact release behind each `ray_python` that names a minor version."""
 
+    def builds(self, need: Need) -> Mapping[str, str]:
+        """A fingerprint of each package whose content can change under one name and version."""
+        return {name: _digest.of_file(wheel) for name, wheel in need.own_by_name.items()}
+
     def versions_near(self, need: Need) -> dict[str, str]:
         """All that is locked. Where builds differ, that of the hosts most like these."""
 
