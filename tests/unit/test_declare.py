@@ -5,11 +5,13 @@ from typing import Any
 
 import pytest
 
+from rayfleet._declare.catalog import VARIABLES
+from rayfleet._declare.checks import Check
 from rayfleet._declare.fits import parse_needs, with_fits
 from rayfleet._declare.fleet import MAX_HOSTS, declare
 from rayfleet._declare.node import HostVariables
 from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
-from rayfleet._declare.spec import VARIABLES, Fleet
+from rayfleet._declare.spec import Fleet
 from rayfleet._declare.typos import is_ours
 from rayfleet._declare.values import Untemplated
 from rayfleet._findings import Code, RefusalError
@@ -316,3 +318,86 @@ def test_what_fits_nowhere() -> None:
     assert (finding.code, finding.hint) == (Code.DOES_NOT_FIT, "Did you mean slot?")
     with pytest.raises(RefusalError, match="quoted JSON"):
         parse_needs("slot=1")
+
+
+def test_protecting_work_on_one_host_holds_for_all():
+    assert not fleet_of(head={}).settings.protect_work
+    fleet = fleet_of(head={}, w={"ray_protect_work": "yes", "ray_optional": "yes"})
+    assert (fleet.settings.protect_work, fleet.nodes["w"].optional) == (True, True)
+    assert not fleet.findings
+
+
+@pytest.mark.parametrize(
+    ("written", "reason"),
+    [
+        *((nothing, None) for nothing in (False, "no", "False", None, "null", "", " ")),
+        ("new disk, für Montag\n", "new disk, für Montag"),
+        (4711, "4711"),
+    ],
+)
+def test_holds(written, reason):
+    fleet = fleet_of(head={"ray_hold": False, "ray_optional": False}, w={"ray_hold": written})
+    assert (fleet.nodes["w"].hold, fleet.findings) == (reason, ())
+
+
+def test_checks():
+    checks = {
+        "camera": {"command": "test -c '/dev/video 0'", "guards": ["camera", "CPU"]},
+        "mount": {"command": ["mountpoint", "/data"], "every": 1, "guards": None},
+        "slow": {"command": "true", "every": "5", "timeout": 60, "guards": "camera"},
+    }
+    fleet = fleet_of(head={}, w={"ray_checks": checks, "ray_resources": {"camera": 1}})
+    assert not fleet.findings
+    assert fleet.nodes["w"].checks == {
+        "camera": Check(("test", "-c", "/dev/video 0"), ("CPU", "camera"), 30, 10),
+        "mount": Check(("mountpoint", "/data"), (), 1, 2),
+        "slow": Check(("true",), ("camera",), 5, 60),
+    }
+
+
+def checking(**keys):
+    return {"ray_checks": {"c": {"command": f"probe {SECRET}", **keys}}}
+
+
+@pytest.mark.parametrize(
+    ("host", "variables", "words"),
+    [
+        ("w", {"ray_hold": True}, "needs a reason"),
+        ("w", {"ray_hold": "two\nlines"}, "one line"),
+        ("w", {"ray_hold": "x" * 201}, "at most 200"),
+        ("head", {"ray_hold": "new disk"}, "without its head"),
+        ("head", {"ray_optional": True}, "without its head"),
+        ("head", checking(), "take the head out"),
+        ("w", checking(guards=["camra"]), "Did you mean camera?"),
+        ("w", checking(guards=["GPU"]), "GPU cannot be guarded"),
+        ("w", checking(guard=["camera"]), "Did you mean guards?"),
+        ("w", checking(every=0), "c: every: this is out of range"),
+        ("w", checking(timeout="5s"), "c: timeout: this is not a whole number"),
+        ("w", checking(command=f"a {SECRET} | b"), "no shell"),
+        ("w", checking(command=None), "no command"),
+        ("w", {"ray_checks": {"c": f"probe {SECRET}"}}, "each check is a map"),
+    ],
+)
+def test_bad_holds_and_checks(host, variables, words):
+    hosts = {"head": {}, "w": {}, host: {"ray_resources": {"camera": 1}, **variables}}
+    [finding] = fleet_of(**hosts).findings
+    assert (finding.host, finding.is_error) == (host, True)
+    assert words in str(finding)
+    assert SECRET not in str(finding)
+
+
+def test_guards_need_a_ray_that_can_resize_a_node():
+    old = {"ray_version": "2.55.1"}
+    assert not fleet_of(head=old, w=old | checking()).findings
+    [finding] = fleet_of(head=old, w=old | checking(guards=["CPU"])).findings
+    assert "2.56.0" in finding.hint
+
+
+def test_a_guard_may_be_among_resources_that_wait_for_facts():
+    waiting = {"ray_gather_facts": True, "ray_resources": FACT}
+    assert not fleet_of(head=waiting | checking(guards=["camera"])).findings
+
+
+@pytest.mark.parametrize("name", ["ray_check", "ray_holds", "ray_options", "ray_protect_works"])
+def test_a_name_close_to_an_added_variable_still_deploys(name):
+    assert [finding.severity for finding in fleet_of(head={name: 1}).findings] == ["warning"]

@@ -1,68 +1,49 @@
-"""The specs, the roles' argument_specs and docs/variables.md say the same."""
+"""The catalog, the specs, the roles' argument specs and docs/variables.md say the same."""
 
 import re
-from pathlib import Path
-from typing import Any
+from dataclasses import fields
 
 import pytest
 import yaml
 
+from rayfleet._declare.catalog import CLUSTER_WIDE, VARIABLES
 from rayfleet._declare.network import HEAD_PORTS, NODE_PORTS
-from rayfleet._declare.spec import LAYERED, VARIABLES, NodeSpec, Settings, variables_of
+from tools import reference
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/variables.md").read_text()
-SECRET = {"ray_env", *(v.name for _, v in variables_of(Settings) if v.secret)}
-
-
-def rows(heading: str) -> dict[str, list[str]]:
-    section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    found = re.findall(r"^\| `(\w+)` \| (.*) \|$", section, re.MULTILINE)
-    return {name: cells.split(" | ") for name, cells in found}
+PAGE = reference.PAGE.read_text()
+DEFAULTS = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE, re.MULTILINE))
 
 
-def options(role: str) -> Any:
-    text = (ROOT / "roles" / role / "meta/argument_specs.yml").read_text()
-    return yaml.safe_load(text)["argument_specs"]["main"]["options"]
+def test_the_reference_is_up_to_date():
+    stale = [path.name for path, text in reference.files().items() if path.read_text() != text]
+    assert not stale, "Run `python -m tools.reference`, and commit what it writes."
 
 
-DOCUMENTED = rows("Per host") | rows("Cluster-wide")
+@pytest.mark.parametrize(("spec", "table"), reference.SCOPES.values())
+def test_writing_a_documented_default_changes_nothing(spec, table):
+    for field, variable in table.items():
+        if (default := getattr(spec, field, None)) not in (None, ()):
+            assert variable.parse(yaml.safe_load(DEFAULTS[variable.name].strip("`"))) == default
 
 
-def test_each_variable_is_listed_under_its_scope() -> None:
-    assert set(rows("Cluster-wide")) == {v.name for _, v in variables_of(Settings)}
-    assert set(rows("Per host")) == {*LAYERED, *(v.name for _, v in variables_of(NodeSpec))}
+@pytest.mark.parametrize(("spec", "table"), reference.SCOPES.values())
+def test_secrets_stay_out_of_a_specs_repr(spec, table):
+    hidden = {field.name for field in fields(spec) if not field.repr}
+    assert hidden == {field for field, variable in table.items() if variable.secret}
 
 
-def test_the_documented_defaults_are_the_real_ones() -> None:
-    for spec in (Settings, NodeSpec):
-        for field, variable in variables_of(spec):
-            default, written = getattr(spec, field, None), DOCUMENTED[variable.name][0]
-            if default not in (None, ()):
-                assert variable.parse(yaml.safe_load(written.strip("`"))) == default, variable.name
+def test_the_documented_ports_are_the_real_ones():
+    ports = {name: int(port) for name, port in DEFAULTS.items() if name not in VARIABLES}
+    assert ports == HEAD_PORTS | NODE_PORTS
 
 
-def test_the_documented_ports_are_the_real_ones() -> None:
-    assert {name: int(cells[0]) for name, cells in rows("Ports").items()} == HEAD_PORTS | NODE_PORTS
-
-
-def test_secrets_are_marked() -> None:
-    assert {name for name, (_, text) in DOCUMENTED.items() if text.endswith("Secret.")} == SECRET
-    assert {name for name, option in options("ray_head").items() if option.get("no_log")} == SECRET
+def test_the_page_names_the_settings_that_every_host_must_give():
+    exceptions = PAGE.partition("The exceptions are")[2].partition(":")[0]
+    expected = [variable.name for variable in CLUSTER_WIDE.values() if variable.on_every_host]
+    assert re.findall(r"`(\w+)`", exceptions) == expected
 
 
 @pytest.mark.parametrize("role", ["ray_head", "ray_worker"])
-def test_the_roles_describe_each_variable_as_the_page_does(role: str) -> None:
-    described = options(role)
-    assert set(described) == VARIABLES
-    for name, option in described.items():
-        default, meaning = DOCUMENTED[name]
-        description = re.sub(r"C\((.*?)\)", r"`\1`", option["description"])
-        assert description.startswith(meaning.removesuffix(" Secret."))
-        assert description.endswith(f"Default: {default}.")
-
-
-def test_the_roles_leave_validation_and_defaults_to_the_specs() -> None:
-    for option in options("ray_head").values():
-        assert option["type"] in ("raw", "str")
-        assert option.keys() <= {"type", "description", "no_log"}
+def test_both_roles_take_every_variable(role):
+    text = (reference.ROOT / "roles" / role / "meta/argument_specs.yml").read_text()
+    assert list(yaml.safe_load(text)["argument_specs"]["main"]["options"]) == list(VARIABLES)

@@ -1,5 +1,5 @@
 ---
-# Shared by ray_head and ray_worker. rayfleet does the validation and holds the defaults, so an
+# Made by `python -m tools.reference`. rayfleet does the validation and holds the defaults, so an
 # option is `raw` wherever Ansible's own check would reject a spelling that rayfleet accepts.
 argument_specs:
   main:
@@ -29,7 +29,8 @@ argument_specs:
       ray_pip_packages:
         type: raw
         description: >-
-          A list of requirements, requirements files (C(-r FILE)) and local wheels. Hosts may
+          A list of requirements, requirements files, C(pyproject.toml), C(uv.lock) and
+          C(pylock.toml) files, project folders, git URLs, wheels and globs of wheels. Hosts may
           differ, under one lock. Per host; layers named C(ray_pip_packages__*) merge under it.
           Default: none.
       ray_node_ip:
@@ -77,116 +78,136 @@ argument_specs:
       ray_temp_dir:
         type: str
         description: >-
-          A folder for Ray's sessions and logs, which go in its subfolder C(rayfleet). Per host.
-          Default: C(/var/lib/ray/tmp).
+          A folder for Ray's sessions and logs, which go in its subfolder C(rayfleet/HOST.CLUSTER).
+          Per host. Default: C(/var/lib/ray/tmp).
       ray_spill_dir:
         type: str
         description: >-
-          A folder for spilled objects, which go in its subfolder C(rayfleet). Per host. Default:
-          with the sessions.
+          A folder for spilled objects, which go in its subfolder C(rayfleet/HOST.CLUSTER). Per
+          host. Default: with the sessions.
       ray_drain_seconds:
         type: raw
         description: >-
           How long running work may take to finish when the node stops, from 1 to 86400. Per host.
           Default: C(30).
+      ray_hold:
+        type: raw
+        description: >-
+          A reason, in one line, why this worker is drained and kept out of the cluster, across
+          reboots. Per host. Default: none.
+      ray_optional:
+        type: raw
+        description: >-
+          Whether this worker may be off. Per host. Default: C(false).
+      ray_checks:
+        type: raw
+        no_log: true
+        description: >-
+          A map of commands that the host runs, each with C(command), and optionally C(guards),
+          C(every) and C(timeout). While one fails, the resources in its C(guards) are not offered;
+          without C(guards), the whole node is not. Per host. Default: none.
       ray_cluster_name:
         type: raw
         description: >-
-          The cluster's name. A host that belongs to a cluster of another name is refused. One value
-          for the whole cluster. Default: C(ray).
+          The cluster's name. A host that belongs to a cluster of another name is refused.
+          Cluster-wide. Default: C(ray).
       ray_version:
         type: str
         description: >-
-          The exact version of Ray, 2.52.0 or later. One value for the whole cluster. Default:
-          C(2.61.0).
+          The exact version of Ray, 2.52.0 or later. Cluster-wide. Default: C(2.61.0).
       ray_extras:
         type: raw
         description: >-
-          A list of Ray's extras. With C([]) there is no dashboard, job server or metrics. One value
-          for the whole cluster. Default: C([default]).
+          A list of Ray's extras. With C([]) there is no dashboard, job server or metrics.
+          Cluster-wide. Default: C([default]).
       ray_auth:
         type: raw
         description: >-
-          Whether Ray demands the token. One value for the whole cluster. Default: C(true).
+          Whether Ray demands the token. Cluster-wide. Default: C(true).
       ray_auth_token:
         type: raw
         no_log: true
         description: >-
-          The token. Keep it in Vault. One value for the whole cluster. Default: the head makes one.
+          The token. Keep it in Vault. Cluster-wide. Default: the head makes one.
       ray_tls:
         type: raw
         description: >-
-          Whether nodes use mutual TLS, with a certificate authority on the head. One value for the
-          whole cluster. Default: C(false).
+          Whether nodes use mutual TLS, with a certificate authority on the head. Cluster-wide.
+          Default: C(false).
       ray_tls_days:
         type: raw
         description: >-
           The lifetime of a node's certificate, from 1 to 3650 days. A deploy renews it in the last
-          third. One value for the whole cluster. Default: C(825).
+          third. Cluster-wide. Default: C(825).
       ray_firewall:
         type: raw
         description: >-
-          Whether nftables closes Ray's ports to all but the cluster's hosts. One value for the
-          whole cluster. Default: C(false).
+          Whether nftables closes Ray's ports to all but the cluster's hosts. Cluster-wide. Default:
+          C(false).
       ray_firewall_allow:
         type: raw
         description: >-
-          A list of further IPv4 addresses and networks that the firewall admits. One value for the
-          whole cluster. Default: none.
+          A list of further IPv4 addresses and networks that the firewall admits. Cluster-wide.
+          Default: none.
       ray_dashboard_host:
         type: str
         description: >-
-          The IPv4 address that the dashboard listens on. One value for the whole cluster. Default:
-          C(127.0.0.1).
+          The IPv4 address that the dashboard listens on. Cluster-wide. Default: C(127.0.0.1).
       ray_allow_open_dashboard:
         type: raw
         description: >-
-          Whether the dashboard may listen beyond loopback while C(ray_auth) is off. One value for
-          the whole cluster. Default: C(false).
+          Whether the dashboard may listen beyond loopback while C(ray_auth) is off. Cluster-wide.
+          Default: C(false).
       ray_head_storage:
         type: str
         description: >-
           Where the head keeps its state. With C(disk) (Ray 2.57.0 or later), workers and detached
-          actors survive its restart. One value for the whole cluster. Default: C(memory).
+          actors survive its restart. Cluster-wide. Default: C(memory).
       ray_apps:
         type: raw
         no_log: true
         description: >-
           A map of drivers that the head keeps running, each with C(command), and optionally
-          C(working_dir) and C(env). One value for the whole cluster. Default: none.
+          C(working_dir) and C(env). Cluster-wide. Default: none.
       ray_serial:
         type: raw
         description: >-
-          How many running workers restart at once, as a number or a percentage. One value for the
-          whole cluster. Default: C(25%).
+          How many running workers restart at once, as a number or a percentage. Cluster-wide.
+          Default: C(25%).
+      ray_protect_work:
+        type: raw
+        description: >-
+          Whether busy nodes are changed live where that can be done, and a change that would end
+          actors for good is refused unless C(ray_interrupt_jobs) is set. Cluster-wide. Default:
+          C(false).
       ray_interrupt_jobs:
         type: raw
         description: >-
-          Whether a deploy may go ahead although it would interrupt running jobs. One value for the
-          whole cluster. Default: C(false).
+          Whether a change may go ahead although it would interrupt running jobs, or end actors that
+          C(ray_protect_work) protects. Cluster-wide. Default: C(false).
       ray_gather_facts:
         type: raw
         description: >-
           Whether facts are gathered, so that C(ray_*) values may use them. It costs a trip to every
-          host. One value for the whole cluster. Default: C(false).
+          host. Cluster-wide. Default: C(false).
       ray_wheelhouse:
         type: str
         description: >-
-          A folder of wheels on the controller. With it, no index is contacted. One value for the
-          whole cluster. Default: none.
+          A folder of wheels on the controller. With it, no index is contacted. Cluster-wide.
+          Default: none.
       ray_pip_index_url:
         type: str
         no_log: true
         description: >-
-          The package index. One value for the whole cluster. Default: PyPI.
+          The package index. Cluster-wide. Default: PyPI.
       ray_pip_extra_index_urls:
         type: raw
         no_log: true
         description: >-
-          A list of further package indexes. One value for the whole cluster. Default: none.
+          A list of further package indexes. Cluster-wide. Default: none.
       ray_python_mirror:
         type: str
         no_log: true
         description: >-
-          The URL that a C(ray_python) version is downloaded from. One value for the whole cluster.
-          Default: uv's source.
+          The URL that a C(ray_python) version is downloaded from. Cluster-wide. Default: uv's
+          source.

@@ -8,16 +8,11 @@ from typing import Any
 
 from packaging.version import Version
 
+from rayfleet._declare.catalog import CLUSTER_WIDE
 from rayfleet._declare.network import HEAD_PORTS
 from rayfleet._declare.node import HostVariables, Reading, read_host
-from rayfleet._declare.spec import (
-    HEAD_GROUP,
-    WORKER_GROUP,
-    Fleet,
-    NodeSpec,
-    Settings,
-    variables_of,
-)
+from rayfleet._declare.software import FIRST_WITH_RESIZING
+from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP, Fleet, NodeSpec, Settings
 from rayfleet._declare.typos import mistyped_group_vars, mistyped_groups
 from rayfleet._findings import Code, Finding, some_of
 
@@ -51,6 +46,7 @@ def declare(
         *disagreements,
         *_check_settings(settings, head),
         *_check_head_ports(nodes, head),
+        *_check_guards(nodes.values(), settings),
         *(f for node in nodes.values() for f in node.packages.clashes(node.name, settings.version)),
         *shared_addresses((h.name, (nodes[h.name].ssh_address.lower(), *h.route)) for h in hosts),
         *shared_addresses(
@@ -80,7 +76,7 @@ def _agree(readings: Sequence[Reading]) -> tuple[Settings, list[Finding]]:
     defaults = Settings()
     agreed: dict[str, Any] = {}
     findings = []
-    for field, variable in variables_of(Settings):
+    for field, variable in CLUSTER_WIDE.items():
         opinions = [
             (reading.spec.name, reading.settings.get(field, getattr(defaults, field)))
             for reading in readings
@@ -129,6 +125,20 @@ def _check_settings(settings: Settings, head: str) -> Iterator[Finding]:
             f"ray_head_storage = 'disk': Ray {settings.version} has no disk storage",
             f"Use Ray {_FIRST_WITH_DISK_STORAGE} or later, or memory.",
         )
+
+
+def _check_guards(nodes: Iterable[NodeSpec], settings: Settings) -> Iterator[Finding]:
+    if Version(settings.version) >= FIRST_WITH_RESIZING:
+        return
+    for node in nodes:
+        for name in (name for name, check in node.checks.items() if check.guards):
+            yield Finding(
+                Code.VALUE_INVALID,
+                node.name,
+                f"ray_checks[{name}]: Ray {settings.version} cannot withdraw a resource from a "
+                "running node",
+                f"Use Ray {FIRST_WITH_RESIZING} or later, or leave out guards on a worker.",
+            )
 
 
 def _check_head_ports(nodes: Mapping[str, NodeSpec], head: str) -> Iterator[Finding]:

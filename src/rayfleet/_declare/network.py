@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv4Network
 from rayfleet._declare.values import InvalidError, as_map, as_name, one_of, whole_number
 from rayfleet._findings import Code
 
+LOOPBACK = IPv4Address("127.0.0.1")
 HEAD_PORTS = {
     "gcs": 6379,
     "dashboard": 8265,

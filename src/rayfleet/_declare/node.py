@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rayfleet._declare import env, labels, network, resources
+from rayfleet._declare.catalog import CLUSTER_WIDE, PER_HOST, Variable
+from rayfleet._declare.checks import check_guard
 from rayfleet._declare.layers import LayeredMap
 from rayfleet._declare.offer import work_out
 from rayfleet._declare.packages import read_packages
 from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
 from rayfleet._declare.software import PythonArchive
-from rayfleet._declare.spec import NodeSpec, Settings, Variable, variables_of
+from rayfleet._declare.spec import WORKER_GROUP, NodeSpec
 from rayfleet._declare.typos import mistyped_variables
 from rayfleet._declare.values import InvalidError, Problems, Untemplated
 from rayfleet._findings import Code, Finding
@@ -50,11 +52,11 @@ class Reading:
 
 def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
     problems = Problems(host.name)
-    gather = _read_fields(Settings, host, Problems(host.name), only="gather_facts")
+    gather = _read_fields(CLUSTER_WIDE, host, Problems(host.name), only="gather_facts")
     problems.facts_pending = bool(gather.get("gather_facts")) and not host.has_facts
     problems.findings += mistyped_variables(host.name, host.other_names)
 
-    fields = _read_fields(NodeSpec, host, problems)
+    fields = _read_fields(PER_HOST, host, problems)
     if isinstance(fields.get("python"), Path):
         fields["python"] = PythonArchive(fields["python"])
     packages = read_packages(host.values, host.base, problems)
@@ -69,26 +71,29 @@ def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
         complete=not any(isinstance(value, Untemplated) for value in host.values.values()),
         **fields,
     )
-    settings = _read_fields(Settings, host, problems)
-    unread = [field for field, _, _ in _given(Settings, host) if field not in settings]
+    settings = _read_fields(CLUSTER_WIDE, host, problems)
+    unread = [field for field, _, _ in _given(CLUSTER_WIDE, host) if field not in settings]
     problems.is_known("ansible_host", host.values.get("ansible_host"))
     _check_identity(spec, problems)
     _check_resources(spec, problems)
+    _check_standing(spec, problems)
     spec = replace(spec, waits_for_facts=problems.waits_for_facts)
     return Reading(spec, settings, unread, problems.findings)
 
 
-def _given(spec: type, host: HostVariables) -> Iterator[tuple[str, Variable, object]]:
-    for field, variable in variables_of(spec):
+def _given(
+    table: Mapping[str, Variable], host: HostVariables
+) -> Iterator[tuple[str, Variable, object]]:
+    for field, variable in table.items():
         if (value := host.values.get(variable.name)) not in (None, ""):
             yield field, variable, value
 
 
 def _read_fields(
-    spec: type, host: HostVariables, problems: Problems, only: str | None = None
+    table: Mapping[str, Variable], host: HostVariables, problems: Problems, only: str | None = None
 ) -> dict[str, Any]:
     fields = {}
-    for field, variable, value in _given(spec, host):
+    for field, variable, value in _given(table, host):
         if only not in (None, field):
             continue
         if problems.is_known(variable.name, value, secret=variable.secret):
@@ -112,6 +117,24 @@ def _check_identity(spec: NodeSpec, problems: Problems) -> None:
             network.refuse_ipv6(spec.ssh_address)
     with problems.about("ray_ports"):
         network.check_ports(spec.ports)
+
+
+def _check_standing(spec: NodeSpec, problems: Problems) -> None:
+    for variable, is_set in (("ray_hold", spec.hold), ("ray_optional", spec.optional)):
+        with problems.about(variable):
+            if is_set and spec.is_head:
+                hint = f"Set it on workers only, as in group_vars/{WORKER_GROUP} or host_vars."
+                raise InvalidError("the cluster cannot run without its head", hint)
+    for name, check in spec.checks.items():
+        with problems.about(f"ray_checks[{name}]"):
+            if spec.is_head and not check.guards:
+                raise InvalidError(
+                    "with no guards, a failure would take the head out, and the cluster with it",
+                    "List the resources that depend on it under guards.",
+                )
+        for guard in check.guards:
+            with problems.about(f"ray_checks[{name}]"):
+                check_guard(guard, spec.resources, complete=spec.complete)
 
 
 def _check_resources(spec: NodeSpec, problems: Problems) -> None:

@@ -10,6 +10,7 @@ from rayfleet._declare.values import InvalidError, as_name, host_path, local_pat
 
 DEFAULT_RAY = "2.61.0"
 OLDEST_RAY = Version("2.52.0")  # the first with token authentication
+FIRST_WITH_RESIZING = Version("2.56.0")
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar")
 
 

@@ -1,130 +1,52 @@
-"""The specs, and with them the one table of variables: name, parser and default."""
+"""What the inventory declares. The catalog says which variable fills which field."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from rayfleet._declare import network, software
-from rayfleet._declare.apps import App, parse_apps
+from rayfleet._declare.apps import App
+from rayfleet._declare.checks import Check
 from rayfleet._declare.labels import HOST_LABEL
 from rayfleet._declare.offer import work_out
 from rayfleet._declare.packages import Packages
 from rayfleet._declare.resources import Quantity
 from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
-from rayfleet._declare.values import (
-    InvalidError,
-    as_bool,
-    as_list,
-    host_path,
-    is_list,
-    local_path,
-    matching,
-    one_of,
-    set_of,
-    whole_number,
-)
 from rayfleet._findings import Finding
 from rayfleet._report import Declared
 
 HEAD_GROUP = "ray_head"
 WORKER_GROUP = "ray_worker"
-LAYERED = ("ray_resources", "ray_labels", "ray_env", "ray_pip_packages")
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    parse: Callable[[object], Any]
-    secret: bool = False
-    """Its value is never shown."""
-    on_every_host: bool = False
-    """For a cluster-wide one: a host that leaves it unset means the default, not "as others"."""
-
-
-def _from(name: str, parse: Callable[[object], Any], **options: bool) -> dict[str, Variable]:
-    return {"variable": Variable(name, parse, **options)}
-
-
-def variables_of(spec: Any) -> Iterator[tuple[str, Variable]]:
-    """The fields of a spec that come straight from one variable."""
-    return ((f.name, f.metadata["variable"]) for f in fields(spec) if f.metadata)
-
-
-_name = matching(r"[A-Za-z0-9][\w.-]{0,62}", "Use up to 63 letters, digits and . _ -.")
-_account = matching(r"\w[\w.@-]{0,63}\$?", "Give the name of a user or group on the host.")
-_url = matching(r"(https?|file)://\S+", "Give a URL that starts with https://, http:// or file://.")
-_token = matching(r"\s*[!-~]+\s*", "Use printable ASCII with no spaces: `openssl rand -hex 32`.")
-_serial = matching(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "Use a number of hosts, or one like 25%.")
-
-
-def _cards(value: object) -> tuple[int, ...]:
-    if not is_list(value):
-        hint = "List cards by index, as in [0, 1]. A number of GPUs goes in ray_resources."
-        raise InvalidError("this could be a count or an index", hint)
-    return set_of(whole_number(0, 255))(value)
 
 
 @dataclass(frozen=True)
 class Settings:
     """What holds for the whole cluster."""
 
-    name: str = field(default="ray", metadata=_from("ray_cluster_name", _name, on_every_host=True))
-    version: str = field(
-        default=software.DEFAULT_RAY,
-        metadata=_from("ray_version", software.parse_ray_version, on_every_host=True),
-    )
-    extras: tuple[str, ...] = field(
-        default=("default",), metadata=_from("ray_extras", set_of(_name), on_every_host=True)
-    )
-    auth: bool = field(default=True, metadata=_from("ray_auth", as_bool, on_every_host=True))
-    token: str | None = field(
-        default=None,
-        repr=False,
-        metadata=_from("ray_auth_token", lambda value: _token(value).strip(), secret=True),
-    )
-    tls: bool = field(default=False, metadata=_from("ray_tls", as_bool, on_every_host=True))
-    tls_days: int = field(default=825, metadata=_from("ray_tls_days", whole_number(1, 3650)))
-    firewall: bool = field(
-        default=False, metadata=_from("ray_firewall", as_bool, on_every_host=True)
-    )
-    firewall_allow: tuple[IPv4Network, ...] = field(
-        default=(), metadata=_from("ray_firewall_allow", set_of(network.parse_network))
-    )
-    dashboard_host: IPv4Address = field(
-        default=IPv4Address("127.0.0.1"),
-        metadata=_from("ray_dashboard_host", network.parse_address),
-    )
-    allow_open_dashboard: bool = field(
-        default=False, metadata=_from("ray_allow_open_dashboard", as_bool)
-    )
-    head_storage: str = field(
-        default="memory", metadata=_from("ray_head_storage", one_of("memory", "disk"))
-    )
-    apps: Mapping[str, App] = field(
-        default_factory=dict, repr=False, metadata=_from("ray_apps", parse_apps, secret=True)
-    )
-    serial: str = field(default="25%", metadata=_from("ray_serial", _serial))
-    interrupt_jobs: bool = field(default=False, metadata=_from("ray_interrupt_jobs", as_bool))
-    gather_facts: bool = field(
-        default=False, metadata=_from("ray_gather_facts", as_bool, on_every_host=True)
-    )
-    wheelhouse: Path | None = field(default=None, metadata=_from("ray_wheelhouse", local_path))
-    index_url: str | None = field(
-        default=None, repr=False, metadata=_from("ray_pip_index_url", _url, secret=True)
-    )
-    extra_index_urls: tuple[str, ...] = field(
-        default=(),
-        repr=False,
-        metadata=_from(
-            "ray_pip_extra_index_urls", lambda value: tuple(map(_url, as_list(value))), secret=True
-        ),
-    )
-    python_mirror: str | None = field(
-        default=None, repr=False, metadata=_from("ray_python_mirror", _url, secret=True)
-    )
+    name: str = "ray"
+    version: str = software.DEFAULT_RAY
+    extras: tuple[str, ...] = ("default",)
+    auth: bool = True
+    token: str | None = field(default=None, repr=False)
+    tls: bool = False
+    tls_days: int = 825
+    firewall: bool = False
+    firewall_allow: tuple[IPv4Network, ...] = ()
+    dashboard_host: IPv4Address = network.LOOPBACK
+    allow_open_dashboard: bool = False
+    head_storage: str = "memory"
+    apps: Mapping[str, App] = field(default_factory=dict, repr=False)
+    serial: str = "25%"
+    protect_work: bool = False
+    interrupt_jobs: bool = False
+    gather_facts: bool = False
+    wheelhouse: Path | None = None
+    index_url: str | None = field(default=None, repr=False)
+    extra_index_urls: tuple[str, ...] = field(default=(), repr=False)
+    python_mirror: str | None = field(default=None, repr=False)
 
     @property
     def has_dashboard(self) -> bool:
@@ -148,35 +70,21 @@ class NodeSpec:
     complete: bool = True
     """False if a whole variable waits for facts, so that more may be declared than is listed."""
 
-    node_ip: IPv4Address | IPv4Network | str | None = field(
-        default=None, metadata=_from("ray_node_ip", network.parse_node_ip)
-    )
-    port_overrides: Mapping[str, int] = field(
-        default_factory=dict, metadata=_from("ray_ports", network.parse_ports)
-    )
-    python: HostPython | PythonVersion | PythonArchive = field(
-        default=HostPython(), metadata=_from("ray_python", software.parse_python)
-    )
-    users: tuple[str, ...] | None = field(
-        default=None, metadata=_from("ray_users", set_of(_account))
-    )
-    service_groups: tuple[str, ...] = field(
-        default=(), metadata=_from("ray_service_groups", set_of(_account))
-    )
-    writable_paths: tuple[str, ...] = field(
-        default=(), metadata=_from("ray_writable_paths", set_of(host_path))
-    )
-    extra_path: tuple[str, ...] = field(
-        default=(),
-        metadata=_from("ray_extra_path", lambda value: tuple(map(host_path, as_list(value)))),
-    )
-    gpus: tuple[int, ...] | None = field(default=None, metadata=_from("ray_gpus", _cards))
-    logical_gpus: bool = field(default=False, metadata=_from("ray_logical_gpus", as_bool))
-    temp_dir: str | None = field(default=None, metadata=_from("ray_temp_dir", host_path))
-    spill_dir: str | None = field(default=None, metadata=_from("ray_spill_dir", host_path))
-    drain_seconds: int = field(
-        default=30, metadata=_from("ray_drain_seconds", whole_number(1, 86400))
-    )
+    node_ip: IPv4Address | IPv4Network | str | None = None
+    port_overrides: Mapping[str, int] = field(default_factory=dict)
+    python: HostPython | PythonVersion | PythonArchive = field(default=HostPython())
+    users: tuple[str, ...] | None = None
+    service_groups: tuple[str, ...] = ()
+    writable_paths: tuple[str, ...] = ()
+    extra_path: tuple[str, ...] = ()
+    gpus: tuple[int, ...] | None = None
+    logical_gpus: bool = False
+    temp_dir: str | None = None
+    spill_dir: str | None = None
+    drain_seconds: int = 30
+    hold: str | None = None
+    optional: bool = False
+    checks: Mapping[str, Check] = field(default_factory=dict, repr=False)
 
     @property
     def is_head(self) -> bool:
@@ -213,8 +121,3 @@ class Fleet:
     members: tuple[str, ...]
     """Every host of the cluster, declared here or not."""
     findings: tuple[Finding, ...]
-
-
-VARIABLES = frozenset(
-    {*LAYERED, *(variable.name for s in (Settings, NodeSpec) for _, variable in variables_of(s))}
-)

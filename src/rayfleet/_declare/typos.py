@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from rayfleet._declare.spec import HEAD_GROUP, LAYERED, VARIABLES, WORKER_GROUP
+from rayfleet._declare.catalog import LAYERED, VARIABLES
+from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
 from rayfleet._findings import Code, Finding, nearest, some_of
 
 # What people who know `ray start` write, and where it goes here.
@@ -23,7 +24,14 @@ _ELSEWHERE = {
     r"python_(version|path|interpreter)": "ray_python",
     r"token": "ray_auth_token",
 }
-_PLAYBOOK_ARGUMENTS = ("ray_confirm", "ray_remove", "ray_logs_dir", "ray_monitoring_dir")
+_PLAYBOOK_ARGUMENTS = (
+    "ray_confirm",
+    "ray_remove",
+    "ray_logs_dir",
+    "ray_monitoring_dir",
+    "ray_reboot_if_required",
+    "ray_reboot_seconds",
+)
 _GROUPS = {"head": HEAD_GROUP, "master": HEAD_GROUP, "worker": WORKER_GROUP}
 _CLOSE = 0.8
 
@@ -48,7 +56,16 @@ def _meant(name: str) -> str | None:
     for pattern, meant in _ELSEWHERE.items():
         if re.fullmatch(pattern, stem):
             return meant
-    guess = _nearest(stem, sorted(map(_stem, VARIABLES)))
+    return _misspelled(stem, (known for known, variable in VARIABLES.items() if variable.reserved))
+
+
+@cache
+def _perhaps_meant(name: str) -> str | None:
+    return _misspelled(_stem(name).partition("__")[0], VARIABLES)
+
+
+def _misspelled(stem: str, variables: Iterable[str]) -> str | None:
+    guess = _nearest(stem, sorted(map(_stem, variables)))
     return f"ray_{guess}" if guess else None
 
 
@@ -64,6 +81,9 @@ def mistyped_variables(host: str, names: Collection[str]) -> Iterator[Finding]:
         elif meant := _meant(name):
             hint = f"Did you mean {meant}? If the variable is your own, rename it."
             yield Finding(Code.VARIABLE_UNKNOWN, host, message, hint, subject=name)
+        elif meant := _perhaps_meant(name):
+            hint = f"Did you mean {meant}? If the variable is your own, rename it."
+            yield Finding(Code.VARIABLE_UNKNOWN, host, message, hint, "warning", subject=name)
 
 
 def _group_meant(name: str) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from rayfleet._declare.sources import VAULT_HINT
 from rayfleet._findings import Code, Finding, nearest
 
+TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)|(?<=\w:)[^\s/]+(?=@)|(?<=\?)\w+=[^\s'\"]*")
 _TEMPLATE_FAILURES = {
     "facts": (
@@ -202,9 +203,9 @@ def as_name(value: object, code: Code = Code.VALUE_INVALID) -> str:
 
 def as_bool(value: object) -> bool:
     text = as_text(value).lower()
-    if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if text not in (*TRUE, *FALSE):
         raise InvalidError("this is not a boolean", "Write true or false.")
-    return text in ("true", "yes", "on", "1")
+    return text in TRUE
 
 
 def whole_number(low: int, high: int) -> Callable[[object], int]:

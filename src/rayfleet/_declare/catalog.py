@@ -1,0 +1,327 @@
+"""Every variable: its name, its parser and its meaning. The specs hold the defaults.
+
+docs/variables.md and the roles' argument specs are made from this: `python -m tools.reference`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rayfleet._declare import network, software
+from rayfleet._declare.apps import parse_apps
+from rayfleet._declare.checks import parse_checks
+from rayfleet._declare.hold import parse_hold
+from rayfleet._declare.values import (
+    InvalidError,
+    as_bool,
+    as_list,
+    as_map,
+    host_path,
+    is_list,
+    local_path,
+    matching,
+    one_of,
+    set_of,
+    whole_number,
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    parse: Callable[[object], Any]
+    meaning: str
+    unset: str | None = None
+    """The default in words, where the spec's own does not say it."""
+    secret: bool = False
+    """Its value is never shown."""
+    on_every_host: bool = False
+    """For a cluster-wide one: a host that leaves it unset means the default, not "as others"."""
+    is_text: bool = False
+    """Ansible's own check for a string passes every spelling that `parse` does."""
+    reserved: bool = True
+    """A name close to it is refused. If not, that only gets a warning: a variable that is added
+    must not break an inventory whose own variables resemble it."""
+
+
+_name = matching(r"[A-Za-z0-9][\w.-]{0,62}", "Use up to 63 letters, digits and . _ -.")
+_account = matching(r"\w[\w.@-]{0,63}\$?", "Give the name of a user or group on the host.")
+_url = matching(r"(https?|file)://\S+", "Give a URL that starts with https://, http:// or file://.")
+_token = matching(r"\s*[!-~]+\s*", "Use printable ASCII with no spaces: `openssl rand -hex 32`.")
+_serial = matching(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "Use a number of hosts, or one like 25%.")
+
+
+def _cards(value: object) -> tuple[int, ...]:
+    if not is_list(value):
+        hint = "List cards by index, as in [0, 1]. A number of GPUs goes in ray_resources."
+        raise InvalidError("this could be a count or an index", hint)
+    return set_of(whole_number(0, 255))(value)
+
+
+# By their field in NodeSpec. These merge from layers, and are then parsed item by item.
+WITH_LAYERS = {
+    "resources": Variable(
+        "ray_resources",
+        as_map,
+        "A map of what the node offers, in the names that Ray reports. `CPU`, `GPU`, "
+        "`memory` and `object_store_memory` belong here too.",
+    ),
+    "labels": Variable(
+        "ray_labels",
+        as_map,
+        "A map of node labels, in Kubernetes syntax. Every node also gets `rayfleet/host`.",
+    ),
+    "env": Variable(
+        "ray_env",
+        as_map,
+        "A map of environment variables for the service, and so for tasks and actors.",
+        secret=True,
+    ),
+    "packages": Variable(
+        "ray_pip_packages",
+        as_list,
+        "A list of requirements, requirements files, `pyproject.toml`, `uv.lock` and "
+        "`pylock.toml` files, project folders, git URLs, wheels and globs of wheels. Hosts "
+        "may differ, under one lock.",
+    ),
+}
+# By their field in NodeSpec.
+PER_HOST = {
+    "node_ip": Variable(
+        "ray_node_ip",
+        network.parse_node_ip,
+        "The address that Ray uses, as an IPv4 address, a subnet or an interface name.",
+        unset="the host's address on the route to the head",
+        is_text=True,
+    ),
+    "port_overrides": Variable(
+        "ray_ports",
+        network.parse_ports,
+        "A map over the default ports, each from 1024 to 65535.",
+        unset="the default ports",
+    ),
+    "python": Variable(
+        "ray_python",
+        software.parse_python,
+        "A path or command on the host; or a quoted version, or a tar archive on the "
+        "controller, to be put there.",
+        unset="`python3`",
+        is_text=True,
+    ),
+    "users": Variable(
+        "ray_users",
+        set_of(_account),
+        "A list of logins that may run jobs. Once it is set, others lose that right.",
+        unset="the SSH user",
+    ),
+    "service_groups": Variable(
+        "ray_service_groups",
+        set_of(_account),
+        "A list of further groups for the service, such as `video`.",
+    ),
+    "writable_paths": Variable(
+        "ray_writable_paths",
+        set_of(host_path),
+        "A list of folders that tasks write to. Missing ones are created.",
+    ),
+    "extra_path": Variable(
+        "ray_extra_path",
+        lambda value: tuple(map(host_path, as_list(value))),
+        "A list of folders for the service's `PATH`, after the cluster's Python.",
+    ),
+    "gpus": Variable(
+        "ray_gpus",
+        _cards,
+        "A list of the cards that Ray may use, by their index in `nvidia-smi`.",
+        unset="all cards",
+    ),
+    "logical_gpus": Variable(
+        "ray_logical_gpus",
+        as_bool,
+        "Whether the host may declare more GPUs than it has.",
+    ),
+    "temp_dir": Variable(
+        "ray_temp_dir",
+        host_path,
+        "A folder for Ray's sessions and logs, which go in its subfolder `rayfleet/HOST.CLUSTER`.",
+        unset="`/var/lib/ray/tmp`",
+        is_text=True,
+    ),
+    "spill_dir": Variable(
+        "ray_spill_dir",
+        host_path,
+        "A folder for spilled objects, which go in its subfolder `rayfleet/HOST.CLUSTER`.",
+        unset="with the sessions",
+        is_text=True,
+    ),
+    "drain_seconds": Variable(
+        "ray_drain_seconds",
+        whole_number(1, 86400),
+        "How long running work may take to finish when the node stops, from 1 to 86400.",
+    ),
+    "hold": Variable(
+        "ray_hold",
+        parse_hold,
+        "A reason, in one line, why this worker is drained and kept out of the cluster, "
+        "across reboots.",
+        reserved=False,
+    ),
+    "optional": Variable(
+        "ray_optional",
+        as_bool,
+        "Whether this worker may be off.",
+        reserved=False,
+    ),
+    "checks": Variable(
+        "ray_checks",
+        parse_checks,
+        "A map of commands that the host runs, each with `command`, and optionally `guards`,"
+        " `every` and `timeout`. While one fails, the resources in its `guards` are not "
+        "offered; without `guards`, the whole node is not.",
+        secret=True,
+        reserved=False,
+    ),
+}
+# By their field in Settings.
+CLUSTER_WIDE = {
+    "name": Variable(
+        "ray_cluster_name",
+        _name,
+        "The cluster's name. A host that belongs to a cluster of another name is refused.",
+        on_every_host=True,
+    ),
+    "version": Variable(
+        "ray_version",
+        software.parse_ray_version,
+        "The exact version of Ray, 2.52.0 or later.",
+        on_every_host=True,
+        is_text=True,
+    ),
+    "extras": Variable(
+        "ray_extras",
+        set_of(_name),
+        "A list of Ray's extras. With `[]` there is no dashboard, job server or metrics.",
+        on_every_host=True,
+    ),
+    "auth": Variable(
+        "ray_auth",
+        as_bool,
+        "Whether Ray demands the token.",
+        on_every_host=True,
+    ),
+    "token": Variable(
+        "ray_auth_token",
+        lambda value: _token(value).strip(),
+        "The token. Keep it in Vault.",
+        unset="the head makes one",
+        secret=True,
+    ),
+    "tls": Variable(
+        "ray_tls",
+        as_bool,
+        "Whether nodes use mutual TLS, with a certificate authority on the head.",
+        on_every_host=True,
+    ),
+    "tls_days": Variable(
+        "ray_tls_days",
+        whole_number(1, 3650),
+        "The lifetime of a node's certificate, from 1 to 3650 days. A deploy renews it in "
+        "the last third.",
+    ),
+    "firewall": Variable(
+        "ray_firewall",
+        as_bool,
+        "Whether nftables closes Ray's ports to all but the cluster's hosts.",
+        on_every_host=True,
+    ),
+    "firewall_allow": Variable(
+        "ray_firewall_allow",
+        set_of(network.parse_network),
+        "A list of further IPv4 addresses and networks that the firewall admits.",
+    ),
+    "dashboard_host": Variable(
+        "ray_dashboard_host",
+        network.parse_address,
+        "The IPv4 address that the dashboard listens on.",
+        is_text=True,
+    ),
+    "allow_open_dashboard": Variable(
+        "ray_allow_open_dashboard",
+        as_bool,
+        "Whether the dashboard may listen beyond loopback while `ray_auth` is off.",
+    ),
+    "head_storage": Variable(
+        "ray_head_storage",
+        one_of("memory", "disk"),
+        "Where the head keeps its state. With `disk` (Ray 2.57.0 or later), workers and "
+        "detached actors survive its restart.",
+        is_text=True,
+    ),
+    "apps": Variable(
+        "ray_apps",
+        parse_apps,
+        "A map of drivers that the head keeps running, each with `command`, and optionally "
+        "`working_dir` and `env`.",
+        secret=True,
+    ),
+    "serial": Variable(
+        "ray_serial",
+        _serial,
+        "How many running workers restart at once, as a number or a percentage.",
+    ),
+    "protect_work": Variable(
+        "ray_protect_work",
+        as_bool,
+        "Whether busy nodes are changed live where that can be done, and a change that would"
+        " end actors for good is refused unless `ray_interrupt_jobs` is set.",
+        reserved=False,
+    ),
+    "interrupt_jobs": Variable(
+        "ray_interrupt_jobs",
+        as_bool,
+        "Whether a change may go ahead although it would interrupt running jobs, or end "
+        "actors that `ray_protect_work` protects.",
+    ),
+    "gather_facts": Variable(
+        "ray_gather_facts",
+        as_bool,
+        "Whether facts are gathered, so that `ray_*` values may use them. It costs a trip to"
+        " every host.",
+        on_every_host=True,
+    ),
+    "wheelhouse": Variable(
+        "ray_wheelhouse",
+        local_path,
+        "A folder of wheels on the controller. With it, no index is contacted.",
+        is_text=True,
+    ),
+    "index_url": Variable(
+        "ray_pip_index_url",
+        _url,
+        "The package index.",
+        unset="PyPI",
+        secret=True,
+        is_text=True,
+    ),
+    "extra_index_urls": Variable(
+        "ray_pip_extra_index_urls",
+        lambda value: tuple(map(_url, as_list(value))),
+        "A list of further package indexes.",
+        secret=True,
+    ),
+    "python_mirror": Variable(
+        "ray_python_mirror",
+        _url,
+        "The URL that a `ray_python` version is downloaded from.",
+        unset="uv's source",
+        secret=True,
+        is_text=True,
+    ),
+}
+
+LAYERED = tuple(variable.name for variable in WITH_LAYERS.values())
+VARIABLES = {
+    variable.name: variable
+    for table in (WITH_LAYERS, PER_HOST, CLUSTER_WIDE)
+    for variable in table.values()
+}
