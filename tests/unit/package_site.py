@@ -235,6 +235,7 @@ def controller(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Cont
     for name in [n for n in os.environ if re.search(r"^(UV|PIP|SSL)_|_PROXY$", n.upper())]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "manual")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     monkeypatch.setenv("UV_CREDENTIALS_DIR", str(tmp_path / "credentials"))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))

@@ -1,0 +1,95 @@
+"""What `ray_pip_packages` takes, and what is said offline about the rest."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rayfleet._declare.fleet import declare
+from rayfleet._declare.node import HostVariables
+from rayfleet._findings import Code
+from tests.unit.package_site import RAY, build_wheel
+
+CASES = sorted(Path(__file__).parent.glob("inventories/packages/*"))
+
+
+def declared(base, *entries, **variables):
+    host = HostVariables("head", {"ray_pip_packages": list(entries), **variables}, base=base)
+    return declare({"ray_head": ["head"]}, lambda _: host)
+
+
+def packages(base, *entries, **variables):
+    fleet = declared(base, *entries, **variables)
+    assert not fleet.findings
+    return fleet.nodes["head"].packages
+
+
+def said(fleet):
+    return "\n".join(line for finding in fleet.findings for line in finding.lines())
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_worked_inventory(case):
+    expected = json.loads((case / "expected.json").read_text())
+    variables = yaml.safe_load((case / "inventory/group_vars/all.yml").read_text())
+    fleet = declared(case / "inventory", **variables)
+    assert max((f.code.status for f in fleet.findings), default=0) == expected["exit"]
+    assert all(word in said(fleet) for word in expected.get("mentions", ()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("name", ["r.txt", "requirements.in", "requirements.lock", "R.TXT"])
+def test_a_file_is_read_however_it_was_saved(tmp_path, name, encoding):
+    text = "# café\r\n\r\n  Six == 1.16.0  # old\r\nidna \\\r\n  >=3\r\n"
+    mark = "\ufeff" if encoding.endswith("be") else ""
+    (tmp_path / name).write_bytes((mark + text).encode(encoding))
+    assert packages(tmp_path, name).requirements == ("idna>=3", "six==1.16.0")
+
+
+@pytest.mark.parametrize("name", ["requirements.in", "prod.lock", "base.pip", "-r deps"])
+def test_a_missing_file_is_not_taken_for_a_package(tmp_path, name):
+    [finding] = declared(tmp_path, name).findings
+    assert f"{tmp_path}/{name.removeprefix('-r ')}" in finding.message
+
+
+def test_a_package_may_have_a_dot_in_its_name(tmp_path):
+    got = packages(tmp_path, "zope.interface", "flufl.lock")
+    assert got.requirements == ("flufl-lock", "zope-interface")
+
+
+def test_every_bad_line_is_named_and_the_rest_is_read(tmp_path):
+    (tmp_path / "a.txt").write_text("six\nidna @ file:///build/idna/work\n-r b.txt\nnumpy=1.2\n")
+    (tmp_path / "b.txt").write_text("-r a.txt\n\ncffi @ file:///build/cffi/work\nray==2.9.3\n")
+    text = said(declared(tmp_path, "a.txt"))
+    for place, word in {"a.txt:2": "idna", "b.txt:3": "cffi", "a.txt:4": "numpy"}.items():
+        assert any(f"{place}: " in line and word in line for line in text.splitlines())
+    assert "b.txt:4 asks for ray==2.9.3" in text
+
+
+@pytest.mark.parametrize(
+    ("lines", "clashes"),
+    [
+        (["Ray[serve] == 2.9.3"], 1),
+        (["ray>=2,<2.50"], 1),
+        (["ray==2.9.3; sys_platform == 'linux'"], 1),
+        (["ray==2.9; python_version < '3.12'", "ray==2.10; python_version >= '3.12'"], 2),
+        (["ray==2.9.3; python_version < '3.10'", f"ray=={RAY}; python_version >= '3.10'"], 0),
+        (["ray==2.9.3; sys_platform == 'win32'"], 0),
+        (["ray[serve]", "ray>=2.9", f"ray=={RAY}+site", "x-ray==1"], 0),
+    ],
+    ids=str,
+)
+def test_a_demand_on_ray_must_allow_ray_version(tmp_path, lines, clashes):
+    findings = declared(tmp_path, *lines).findings
+    assert [finding.code for finding in findings] == [Code.PACKAGES_UNRESOLVED] * clashes
+    assert all(f"but ray_version is {RAY}" in finding.message for finding in findings)
+
+
+def test_a_wheel_of_another_ray_clashes_too(tmp_path):
+    [finding] = declared(tmp_path, build_wheel(tmp_path, "ray-2.55.0").name).findings
+    assert finding.message == f"ray_pip_packages[0] asks for ray==2.55.0, but ray_version is {RAY}"
+
+
+def test_a_pin_that_a_higher_layer_replaces_is_no_clash(tmp_path):
+    assert packages(tmp_path, "ray", ray_pip_packages__app=["ray==2.9.3"]).requirements == ("ray",)
