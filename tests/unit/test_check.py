@@ -21,6 +21,7 @@ from rayfleet._ansible.variables import Inventory
 from rayfleet._cli.main import rayfleet
 from rayfleet._findings import RefusalError
 from rayfleet._init import initialise
+from rayfleet._report import Report
 
 WORKED = sorted(path.parent for path in Path(__file__).parent.glob("inventories/*/expected.json"))
 SECRET = "hunter2"
@@ -111,42 +112,37 @@ def check(folder: Path, files: Mapping[str, str], *arguments: str) -> Outcome:
     return Outcome(result.returncode, result.stdout)
 
 
-def expected_of(case: Path) -> Any:
-    return json.loads((case / "expected.json").read_text())
+def check_each(home: Path, *sources: Path) -> list[Outcome]:
+    printed = subprocess.check_output(
+        [sys.executable, Path(__file__).with_name("check_each.py"), *sources],
+        cwd=home,
+        env={"PATH": os.defpath, "HOME": str(home)},
+        timeout=120,
+    )
+    reports = map(json.loads, printed.splitlines())
+    return [Outcome(status, json.dumps(report)) for status, report in reports]
 
 
-def side_by_side(status: int, scratch: Path) -> dict[str, str]:
-    """The worked inventories with this exit code as one, each host named after its case.
-
-    Ansible reads each by itself. All their heads but one become workers.
-    """
-    groups: dict[str, Any] = {"ray_head": {"hosts": {"head": None}}}
-    files = {}
-    for case in (case for case in WORKED if expected_of(case)["exit"] == status):
-        source = case / "inventory"
-        if not source.exists():
-            initialise(source := scratch / case.name, case / "cluster.yaml")
-        for host in InventoryManager(DataLoader(), [str(source)]).get_hosts():
-            name = f"{case.name}.{host.name}"
-            variables: dict[str, Any] = {}
-            for group in host.get_groups():
-                variables |= group.get_vars()
-                joins = "ray_worker" if group.name == "ray_head" else group.name
-                groups.setdefault(joins, {"hosts": {}})["hosts"][name] = variables
-            variables |= {key: value for key, value in host.vars.items() if key.startswith("ray_")}
-            paths = [source / f"group_vars/{group.name}.yml" for group in host.get_groups()]
-            for index, path in enumerate([*paths, source / f"host_vars/{host.name}.yml"]):
-                if path.exists():
-                    files[f"inventory/host_vars/{name}/{index}.yml"] = path.read_text()
-    return files | {"inventory/hosts.json": json.dumps(groups)}
+@pytest.fixture(scope="module")
+def worked(tmp_path_factory: pytest.TempPathFactory) -> dict[Path, Outcome]:
+    """Each case by itself. For one with a cluster.yaml, `init` may be what refuses it."""
+    scratch = tmp_path_factory.mktemp("worked")
+    outcomes, sources = {}, {}
+    for case in WORKED:
+        try:
+            if not (source := case / "inventory").exists():
+                initialise(source := scratch / case.name, case / "cluster.yaml")
+            sources[case] = source
+        except RefusalError as refusal:
+            report = Report("check", findings=refusal.findings)
+            outcomes[case] = Outcome(report.status, json.dumps(report.to_dict()))
+    return outcomes | dict(zip(sources, check_each(scratch, *sources.values()), strict=True))
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runs]:
     new = tmp_path_factory.mktemp
     cases: dict[str, tuple[Mapping[str, str], list[str]]] = {
-        "worked 0": (side_by_side(0, new("converted")), ["-e", "ray_cluster_name=worked"]),
-        "worked 2": (side_by_side(2, new("converted")), []),
         "forms": (FORMS, ["-i", "dynamic", "--vault-password-file=password"]),
         "mistakes": (MISTAKES, []),
         "broken yaml": (BROKEN_YAML, []),
@@ -161,15 +157,15 @@ def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runs]:
 
 
 @pytest.mark.parametrize("case", WORKED, ids=lambda case: case.name)
-def test_worked_inventory(case: Path, runs: Runs) -> None:
-    expected = expected_of(case)
-    outcome = runs[f"worked {expected['exit']}"].result()
-    assert outcome.status == expected["exit"]
+def test_worked_inventory(case: Path, worked: Mapping[Path, Outcome]) -> None:
+    expected, outcome = json.loads((case / "expected.json").read_text()), worked[case]
+    assert outcome.status == expected["exit"], outcome.output
     for host, resources in expected.get("resources", {}).items():
-        assert outcome.declared("resources")[f"{case.name}.{host}"] == resources
-    errors = [str(f) for f in outcome.report["findings"] if f["severity"] == "error"]
+        assert outcome.declared("resources")[host] == resources
+    severity = "error" if outcome.status else "warning"
+    said = str([f for f in outcome.report["findings"] if f["severity"] == severity])
     for word in expected.get("mentions", ()):
-        assert any(word in error for error in errors if case.name in error)
+        assert word in said.replace(str(case), "")
 
 
 def test_forms(runs: Runs) -> None:
