@@ -51,6 +51,7 @@ def test_starter_is_an_inventory(tmp_path: Path) -> None:
     inventory = listing(folder)
     assert inventory["ray_head"]["hosts"] == ["head.example.org"]
     assert inventory["ray_worker"]["hosts"] == ["worker1.example.org", "worker2.example.org"]
+    assert all(host["ray_protect_work"] is True for host in inventory["_meta"]["hostvars"].values())
     config = ConfigParser()
     config.read(folder / "ansible.cfg")
     assert config.getint("defaults", "forks") == 50
@@ -58,10 +59,41 @@ def test_starter_is_an_inventory(tmp_path: Path) -> None:
     assert not config.has_option("defaults", "host_key_checking")
 
 
+@pytest.mark.parametrize(
+    ("folder", "mode", "environment"),
+    [("-my cluster", 0o755, {}), (".", 0o777, {}), ("x", 0o755, {"ANSIBLE_CONFIG": "../../o.cfg"})],
+    ids=["usual", "open to all", "another configuration"],
+)
+def test_printed_commands_read_the_configuration(tmp_path, folder, mode, environment) -> None:
+    def shell(*lines: str) -> str:
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+        return subprocess.run(
+            ["sh", "-ec", "\n".join(lines)],
+            cwd=tmp_path / "here",
+            env={"PATH": path, "HOME": str(tmp_path), "LC_ALL": "C.UTF-8", **environment},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here").chmod(mode)
+    (tmp_path / "o.cfg").touch()
+    printed = shell("umask 022", f"rayfleet init -- '{folder}'")
+    *before, deploy = printed.partition(", then:\n")[2].splitlines()
+    assert deploy.split() == ["ansible-playbook", "rayfleet.cluster.site", "-i", "."]
+
+    output = shell(*before, "ansible-config dump --only-changed")
+    assert "the inventory of 3 hosts is valid" in output
+    assert f"DEFAULT_FORKS({tmp_path / 'here' / folder / 'ansible.cfg'}) = 50" in output
+
+
 def test_converted_file_as_ansible_reads_it(tmp_path: Path) -> None:
     outcome = initialise(tmp_path / "out", FACTORY)
 
     everywhere = {
+        "ray_protect_work": True,
         "ray_cluster_name": "factory",
         "ansible_user": "ops",
         "ansible_ssh_private_key_file": "~/.ssh/factory",
@@ -84,11 +116,21 @@ def test_converted_file_as_ansible_reads_it(tmp_path: Path) -> None:
     hosts = listing(tmp_path / "out")["_meta"]["hostvars"]
     assert hosts == {"192.0.2.10": head, "192.0.2.11": worker, "192.0.2.12": worker}
     assert [line.rpartition(": ")[0] for line in outcome.not_carried] == [
-        "worker_start_ray_commands: conda activate vision",
-        "worker_start_ray_commands: --num-cpus=$(nproc)",
         "max_workers",
         "file_mounts",
+        "worker_start_ray_commands: conda activate vision",
+        "worker_start_ray_commands: --num-cpus=$(nproc)",
     ]
+
+
+def test_long_lived_file_passes_check(tmp_path: Path) -> None:
+    outcome = initialise(tmp_path / "out", FACTORY.with_name("vision.yaml"))
+    report = check(tmp_path / "out")
+    assert not report.findings
+    assert report.hosts["192.0.2.21"].declared.resources == {"camera": 2}
+    assert report.hosts["192.0.2.21"].declared.ports["workers"] == "20000-20999"
+    for left in ("==2.9.3", "--num-cpus=1.5", "RAY_USAGE_STATS_ENABLED", "caméra", "$HOME/bin"):
+        assert sum(left in line for line in outcome.not_carried) == 1
 
 
 def test_text_is_neither_templated_nor_retyped(tmp_path: Path) -> None:
@@ -103,6 +145,7 @@ head_start_ray_commands:
 """,
     )
     assert listing(folder)["_meta"]["hostvars"]["head"] == {
+        "ray_protect_work": True,
         "ray_cluster_name": "010",
         "ray_resources": {"1.10": 1, "on": 2},
         "ray_env": {
@@ -164,6 +207,20 @@ def test_failed_write_is_undone(tmp_path: Path) -> None:
             Code.VALUE_INVALID,
             "differ in length",
         ),
+        ("provider: {type: local, head_ip: '2001:db8::1'}", Code.ADDRESS_INVALID, "IPv6"),
+        (
+            "provider: {type: local, head_ip: a, external_head_ip: b, worker_ips: [b]}",
+            Code.ADDRESS_SHARED,
+            "are all at b",
+        ),
+        (LOCAL + "x: !!map a", Code.INVENTORY_UNREADABLE, "expected a mapping"),
+        (LOCAL + "x: !!set {a}", Code.INVENTORY_UNREADABLE, "expected a scalar"),
+        (LOCAL + r'x: "\ud800"', Code.INVENTORY_UNREADABLE, "line 2"),
+        (LOCAL + r'x: "\UFFFFFFFF"', Code.INVENTORY_UNREADABLE, "not valid YAML"),
+        (LOCAL + "x: &x {y: *x}", Code.LIMIT_EXCEEDED, "nested"),
+        (LOCAL + "x: &x [*x, *x, *x]", Code.LIMIT_EXCEEDED, "50000 values"),
+        pytest.param("[" * 600, Code.LIMIT_EXCEEDED, "nested", id="deep"),
+        pytest.param(LOCAL + "#" * 2**20, Code.LIMIT_EXCEEDED, "1 MiB", id="large"),
         (LOCAL + "auth: ops", Code.VALUE_INVALID, "auth is not a map"),
         (LOCAL + "setup_commands:\n- echo a: b", Code.VALUE_INVALID, "does not read as text"),
     ],

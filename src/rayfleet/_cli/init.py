@@ -1,7 +1,10 @@
 """Write a new inventory: a starter, or one converted from a `ray up` file."""
 
 import argparse
+import os
 import shlex
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from rayfleet._findings import Status
@@ -22,11 +25,17 @@ def run(args: argparse.Namespace) -> int:
         print(f"wrote {path}")
     if outcome.not_carried:
         print("\nNot carried over:", *outcome.not_carried, sep="\n  - ")
-    folder = shlex.quote(str(args.folder))
-    print(
-        f"\n{'Read it' if args.source else 'Put your hosts in it'}, then:",
-        f"rayfleet check -i {folder}",
-        f"ansible-playbook rayfleet.cluster.site -i {folder}",
-        sep="\n  ",
-    )
+    first = "Read it" if args.source else "Put your hosts in it"
+    print(f"\n{first}, then:", *_next_commands(args.folder), sep="\n  ")
     return Status.OK
+
+
+def _next_commands(folder: Path) -> Iterator[str]:
+    """They run in the folder, since that is where Ansible looks for ansible.cfg."""
+    if not folder.samefile("."):
+        yield shlex.join(["cd", f"./{folder}" if str(folder).startswith("-") else str(folder)])
+    # Ansible prefers this variable, and trusts no folder that everyone may write to.
+    if "ANSIBLE_CONFIG" in os.environ or folder.stat().st_mode & stat.S_IWOTH:
+        yield 'export ANSIBLE_CONFIG="$PWD/ansible.cfg"'
+    yield "rayfleet check -i ."
+    yield "ansible-playbook rayfleet.cluster.site -i ."

@@ -23,10 +23,11 @@ def initialise(folder: Path, source: Path | None) -> Outcome:
     """Write an inventory into `folder`, or raise `RefusalError` and write nothing."""
     problems = list(obstacles(folder))
     try:
-        draft = convert(read_source(source)) if source else None
+        conversion = convert(read_source(source)) if source else None
     except RefusalError as refusal:
         raise RefusalError(*problems, *refusal.findings) from None
     refuse_errors(problems)
-    if draft is None:
+    if conversion is None:
         return Outcome(write_new(folder, starter_files()), ())
-    return Outcome(write_new(folder, converted_files(draft)), tuple(draft.not_carried))
+    inventory, not_carried = conversion
+    return Outcome(write_new(folder, converted_files(inventory)), not_carried)

@@ -1,53 +1,71 @@
-"""Turn a checked `ray up` file into a draft of the inventory."""
+"""Turn a checked `ray up` file into an inventory."""
 
 import re
 import shlex
+from collections.abc import Iterable
 from itertools import zip_longest
 
-from rayfleet._init.draft import Draft, Group
+from rayfleet._declare.labels import is_label_value
+from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
+from rayfleet._declare.values import whole_number
+from rayfleet._init.draft import ALL, GROUPS, Draft, Part
 from rayfleet._init.node_types import NODE_TYPE_KEYS, carry_node_types
 from rayfleet._init.scripts import carry_scripts
+from rayfleet._init.settle import Inventory, settle
 from rayfleet._init.source import COMMAND_KEYS, Config, is_ip
 
-# A host's name becomes the value of a Ray label, which allows no more than this.
-_NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _PROVIDER_KEYS = ("type", "head_ip", "worker_ips", "external_head_ip", "external_worker_ips")
+_LOGIN_KEYS = ("ssh_user", "ssh_port", "ssh_private_key", "ssh_proxy_command")
 
 
-def convert(config: Config) -> Draft:
+def convert(config: Config) -> tuple[Inventory, tuple[str, ...]]:
+    """The inventory, and a line for each part of the file that it lacks."""
     draft = Draft()
-    _carry_name(draft, config.get("cluster_name"))
+    if name := config.get("cluster_name"):
+        Part(draft, ALL, "cluster_name").propose("ray_cluster_name", str(name))
     _carry_hosts(draft, config["provider"])
     _carry_login(draft, config.get("auth") or {})
     carry_scripts(draft, config)  # Before the node types: the flags are what Ray really used.
     carry_node_types(draft, config)
     used = ("cluster_name", "provider", "auth", *COMMAND_KEYS, *NODE_TYPE_KEYS)
     draft.leave_rest("", config, used)
-    return draft
+    inventory = settle(draft)
+    return inventory, _in_order_of(config, draft.not_carried)
 
 
-def _carry_name(draft: Draft, name: object) -> None:
-    if isinstance(name, str) and _NAME.fullmatch(name):
-        draft.cluster["ray_cluster_name"] = name
-    elif name:
-        draft.leave(f"cluster_name: {name}", "ray_cluster_name takes letters, digits and . _ -")
+def _in_order_of(config: Config, lines: Iterable[str]) -> tuple[str, ...]:
+    """Each line starts with the section that it is about."""
+    places = {key: place for place, key in enumerate(config)}
+    unique = dict.fromkeys(lines)
+    return tuple(sorted(unique, key=lambda line: places.get(re.split(r"[.:]", line)[0], 0)))
 
 
 def _carry_hosts(draft: Draft, provider: Config) -> None:
-    _add_host(draft, draft.head, provider["head_ip"], provider.get("external_head_ip"), "head")
-    pairs = zip_longest(provider.get("worker_ips") or [], provider.get("external_worker_ips") or [])
+    head, workers = provider["head_ip"], provider.get("worker_ips") or []
+    taken = {head, *workers}
+
+    def add(group: str, address: str, external: str | None, alias: str) -> None:
+        while alias in taken:
+            alias += "-1"
+        is_name = is_label_value(address) and address not in (ALL, *GROUPS, "ungrouped")
+        _add_host(draft, group, address if is_name else alias, address, external or address)
+
+    add(HEAD_GROUP, head, provider.get("external_head_ip"), "head")
+    seen = {head.lower()}
+    pairs = zip_longest(workers, provider.get("external_worker_ips") or [])
     for number, (address, external) in enumerate(pairs, start=1):
-        if address in draft.names:
+        if address.lower() in seen:
             draft.leave(f"provider.worker_ips: {address}", "it is listed already, and runs once")
         else:
-            _add_host(draft, draft.workers, address, external, f"worker{number}")
+            seen.add(address.lower())
+            add(WORKER_GROUP, address, external, f"worker{number}")
     draft.leave_rest("provider.", provider, _PROVIDER_KEYS)
 
 
-def _add_host(draft: Draft, group: Group, address: str, external: str | None, alias: str) -> None:
-    name = draft.names[address] = address if _NAME.fullmatch(address) else alias
-    host = group.hosts[name] = {}
-    if (ssh_address := external or address) != name:
+def _add_host(draft: Draft, group: str, name: str, address: str, ssh_address: str) -> None:
+    draft.names[address] = name
+    host = draft.groups[group][name] = {}
+    if ssh_address != name:
         host["ansible_host"] = ssh_address
     if ssh_address == address:
         return
@@ -58,15 +76,19 @@ def _add_host(draft: Draft, group: Group, address: str, external: str | None, al
 
 
 def _carry_login(draft: Draft, auth: Config) -> None:
+    login = Part(draft, ALL, "auth")
     if user := auth.get("ssh_user"):
-        draft.cluster["ansible_user"] = user
+        login.propose("ansible_user", user)
+    if port := auth.get("ssh_port"):
+        with draft.part(ALL, "auth.ssh_port") as part:
+            part.propose("ansible_port", whole_number(1, 65535)(port))
     if key := auth.get("ssh_private_key"):
-        draft.cluster["ansible_ssh_private_key_file"] = key
+        login.propose("ansible_ssh_private_key_file", key)
         if not key.startswith(("/", "~")):
             draft.leave(
                 f"auth.ssh_private_key: the folder that {key} is relative to",
                 "make ansible_ssh_private_key_file absolute",
             )
     if proxy := auth.get("ssh_proxy_command"):
-        draft.cluster["ansible_ssh_common_args"] = shlex.join(["-o", f"ProxyCommand={proxy}"])
-    draft.leave_rest("auth.", auth, ("ssh_user", "ssh_private_key", "ssh_proxy_command"))
+        login.propose("ansible_ssh_common_args", shlex.join(["-o", f"ProxyCommand={proxy}"]))
+    draft.leave_rest("auth.", auth, _LOGIN_KEYS)

@@ -4,16 +4,18 @@
 what each machine has. A kind goes only to hosts that the file itself ties it to.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rayfleet._init.draft import Draft, Group, Variables, is_blank
+from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
+from rayfleet._init.draft import Draft, is_blank
 from rayfleet._init.source import Config
-from rayfleet._init.values import put_labels, put_resources
+from rayfleet._init.values import propose_labels, propose_resources
 
 NODE_TYPE_KEYS = ("head_node", "worker_nodes", "available_node_types", "head_node_type")
-_CARRIERS = {"resources": put_resources, "labels": put_labels}
+_CARRIERS = {"resources": propose_resources, "labels": propose_labels}
 
 
 @dataclass(frozen=True)
@@ -21,33 +23,29 @@ class _Kind:
     path: str
     name: str
     settings: Any
-    group: Group | None
+    group: str | None
     """None when the file does not say that this kind stands for the head or for the workers."""
 
 
 def carry_node_types(draft: Draft, config: Config) -> None:
     kinds = list(_kinds(draft, config))
-    hosts = draft.head.hosts | draft.workers.hosts
+    alike = Counter((kind.group, _section(kind)) for kind in kinds)
     for kind in kinds:
-        rivals = [k for k in kinds if k.group is kind.group and _section(k) == _section(kind)]
         if named := _named_hosts(draft, [kind.name, kind.settings]):
             for name in named:
-                _carry(draft, kind, hosts[name])
-        elif kind.group is not None and len(rivals) == 1:
-            _carry(draft, kind, kind.group.variables)
+                _carry(draft, kind.path, kind.settings, name)
+        elif kind.group is not None and alike[kind.group, _section(kind)] == 1:
+            _carry(draft, kind.path, kind.settings, kind.group)
         elif not is_blank(kind.settings):
             draft.leave(
                 kind.path,
                 "the file does not say which hosts are of this type; "
                 "set ray_resources on them in hosts.yml",
             )
-    for group in (draft.head, draft.workers):
-        for host in group.hosts.values():
-            _inherit(group, host)
 
 
 def _kinds(draft: Draft, config: Config) -> Iterator[_Kind]:
-    yield _Kind("head_node", "", config.get("head_node"), draft.head)
+    yield _Kind("head_node", "", config.get("head_node"), HEAD_GROUP)
 
     workers = config.get("worker_nodes")
     if isinstance(workers, list):
@@ -56,7 +54,7 @@ def _kinds(draft: Draft, config: Config) -> Iterator[_Kind]:
         for name, settings in workers.items():
             yield _Kind(f"worker_nodes.{name}", name, settings, None)
     else:
-        yield _Kind("worker_nodes", "", workers, draft.workers)
+        yield _Kind("worker_nodes", "", workers, WORKER_GROUP)
 
     types = config.get("available_node_types") or {}
     if not isinstance(types, dict):
@@ -64,7 +62,7 @@ def _kinds(draft: Draft, config: Config) -> Iterator[_Kind]:
         return
     head_type = config.get("head_node_type")
     for name, settings in types.items():
-        group = _group_of(draft, str(name), head_type)
+        group = _group_of(str(name), head_type)
         yield _Kind(f"available_node_types.{name}", name, settings, group)
 
 
@@ -72,12 +70,12 @@ def _is_kind(settings: object) -> bool:
     return isinstance(settings, dict) and not settings.keys().isdisjoint(_CARRIERS)
 
 
-def _group_of(draft: Draft, name: str, head_type: object) -> Group | None:
+def _group_of(name: str, head_type: object) -> str | None:
     if head_type:
-        return draft.head if name == head_type else draft.workers
+        return HEAD_GROUP if name == head_type else WORKER_GROUP
     if "head" in name.lower():
-        return draft.head
-    return draft.workers if "worker" in name.lower() else None
+        return HEAD_GROUP
+    return WORKER_GROUP if "worker" in name.lower() else None
 
 
 def _section(kind: _Kind) -> str:
@@ -96,16 +94,20 @@ def _named_hosts(draft: Draft, value: object) -> list[str]:
     return []
 
 
-def _carry(draft: Draft, kind: _Kind, target: Variables) -> None:
-    if not isinstance(kind.settings, dict):
-        if kind.settings:
-            draft.leave(kind.path, "it is not a map with resources in it")
+def _carry(draft: Draft, path: str, settings: Any, scope: str) -> None:
+    if not isinstance(settings, dict):
+        if settings:
+            draft.leave(path, "it is not a map with resources in it")
         return
-    for key, put in _CARRIERS.items():
-        if given := kind.settings.get(key):
-            put(draft, target, given, f"{kind.path}.{key}")
-    addresses = [key for key, value in kind.settings.items() if _only_hosts(draft, value)]
-    draft.leave_rest(f"{kind.path}.", kind.settings, used=[*_CARRIERS, *addresses])
+    used = [*_CARRIERS, *(key for key, value in settings.items() if _only_hosts(draft, value))]
+    for key, propose in _CARRIERS.items():
+        if given := settings.get(key):
+            with draft.part(scope, f"{path}.{key}") as part:
+                propose(part, given)
+    if _is_kind(settings.get("node_config")):
+        _carry(draft, f"{path}.node_config", settings["node_config"], scope)
+        used.append("node_config")
+    draft.leave_rest(f"{path}.", settings, used)
 
 
 def _only_hosts(draft: Draft, value: object) -> bool:
@@ -114,10 +116,3 @@ def _only_hosts(draft: Draft, value: object) -> bool:
     if isinstance(value, list):
         return all(_only_hosts(draft, item) for item in value)
     return isinstance(value, str) and value in draft.names
-
-
-def _inherit(group: Group, host: Variables) -> None:
-    """Repeat the group's entries in a host's own map, since Ansible replaces maps whole."""
-    for variable in ("ray_resources", "ray_labels"):
-        if variable in host:
-            host[variable] = group.variables.get(variable, {}) | host[variable]

@@ -1,20 +1,26 @@
-"""Pick known options out of another program's command line."""
+"""Pick known options out of another program's command line.
 
-from argparse import ArgumentError, ArgumentParser
-from collections.abc import Iterable, Sequence
+argparse would give up on the whole line for one odd word, and exit for some.
+"""
 
-from rayfleet._init.draft import NotCarriedError
+import re
+from collections.abc import Collection, Sequence
+
+_JOINED = re.compile(r"(--[^=]+)=(.*)|(-\w)(.+)", re.DOTALL)
 
 
 def split_options(
-    arguments: Sequence[str], valued: Iterable[str]
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The values given to each of the `valued` options, and all other arguments."""
-    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for option in valued:
-        parser.add_argument(option, dest=option, action="append")
-    try:
-        known, rest = parser.parse_known_args(arguments)
-    except ArgumentError as error:
-        raise NotCarriedError(str(error)) from error
-    return {option: values for option, values in vars(known).items() if values}, rest
+    arguments: Sequence[str], valued: Collection[str]
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """Each of the `valued` options with its value, and all other arguments."""
+    options, rest = [], []
+    words = list(reversed(arguments))
+    while words:
+        word = words.pop()
+        if word in valued and words and not words[-1].startswith("--"):
+            options.append((word, words.pop()))
+        elif (joined := _JOINED.fullmatch(word)) and (joined[1] or joined[3]) in valued:
+            options.append((joined[1] or joined[3], joined[2] or joined[4] or ""))
+        else:
+            rest.append(word)
+    return options, rest

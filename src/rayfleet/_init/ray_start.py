@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rayfleet._declare.network import HEAD_PORTS
+from rayfleet._declare.spec import HEAD_GROUP
 from rayfleet._init import values
-from rayfleet._init.draft import Draft, Group, NotCarriedError
+from rayfleet._init.draft import Draft, NotCarriedError, Part, advice
+from rayfleet._init.environment import OVERRIDES, carry_system_config, carry_variables
 from rayfleet._init.options import split_options
 from rayfleet._init.shell import literal, shown
 from rayfleet._init.source import is_ip
@@ -18,7 +21,6 @@ _RESOURCES = {
 }
 _PORTS = {
     "--port": "gcs",
-    "--redis-port": "gcs",
     "--dashboard-port": "dashboard",
     "--ray-client-server-port": "client",
     "--node-manager-port": "node_manager",
@@ -27,22 +29,26 @@ _PORTS = {
     "--dashboard-agent-grpc-port": "agent_grpc",
     "--dashboard-agent-listen-port": "agent_http",
     "--metrics-export-port": "metrics",
-    "--min-worker-port": "worker_min",
-    "--max-worker-port": "worker_max",
 }
-_PORT_VARIABLES = {
-    "AUTOSCALER_METRIC_PORT": "autoscaler_metrics",
-    "DASHBOARD_METRIC_PORT": "dashboard_metrics",
-}
+_RANGE = {"--min-worker-port": "worker_min", "--max-worker-port": "worker_max"}
 _FOLDERS = {"--temp-dir": "ray_temp_dir", "--object-spilling-directory": "ray_spill_dir"}
-_ADDRESSES = ("--address", "--redis-address")
-_OTHERS = ("--resources", "--labels", "--node-ip-address", "--dashboard-host")
-_NEEDLESS = re.compile(
-    r"--(head|block|disable-usage-stats|autoscaling-config[ =].*|include-dashboard[ =](?i:true))"
-)
-_MANAGED = re.compile(
-    r"RAY_(ADDRESS|AUTH_.*|USE_TLS|TLS_.*|OVERRIDE_.*|TMPDIR|gcs_storage.*)|PATH|HOME|VIRTUAL_ENV"
-)
+_RENAMED = {
+    "--redis-port": "--port",
+    "--redis-address": "--address",
+    "--webui-host": "--dashboard-host",
+    "--include-webui": "--include-dashboard",
+    "--object-spilling-storage-path": "--object-spilling-directory",
+}
+_OTHERS = ("--resources", "--labels", "--system-config", "--node-ip-address")
+_VALUED = {*_RESOURCES, *_PORTS, *_RANGE, *_FOLDERS, *_RENAMED, *_RENAMED.values(), *_OTHERS}
+_NEEDLESS = re.compile(r"--(head|block|disable-usage-stats|autoscaling-config[ =].*)")
+_OTHER_FLAGS = {
+    "|".join(_VALUED): "it has no value",
+    r"--worker-port-list\b.*": "ray_ports takes a range, as worker_min and worker_max",
+    r"--labels-file\b.*": "that file is on the hosts; copy its labels into ray_labels",
+    r"--node-name\b.*": "a node has the name of its host in hosts.yml",
+    r"--redis-(password|username)\b.*": "the cluster is guarded by a token; see ray_auth",
+}
 
 
 @dataclass(frozen=True)
@@ -54,81 +60,71 @@ class RayStart:
     environment: Mapping[str, str]
 
 
-def carry_start(draft: Draft, group: Group, start: RayStart) -> None:
-    known = (*_RESOURCES, *_PORTS, *_FOLDERS, *_ADDRESSES, *_OTHERS)
-    try:
-        flags, rest = split_options(start.arguments, known)
-    except NotCarriedError as why:
-        draft.leave(f"{start.section}: {shown('ray start', *start.arguments)}", why)
-        return
+def carry_start(draft: Draft, group: str, start: RayStart) -> None:
+    """In the order of Ray's precedence, since the earlier of two values is kept."""
+    section = Part(draft, group, start.section)
+    options, rest = split_options(start.arguments, _VALUED)
+    flags = dict(options)  # As in Ray, the last of a repeated flag counts.
 
-    for flag, (*_, value) in flags.items():  # As in Ray, the last of a repeated flag counts.
-        origin = f"{start.section}: {flag}={shown(value)}"
-        try:
-            _carry_flag(draft, group, flag, value, origin)
-        except NotCarriedError as why:
-            draft.leave(origin, why)
-
+    carry_variables(section, {k: v for k, v in start.environment.items() if k in OVERRIDES})
+    if ends := {flag: flags.pop(flag) for flag in _RANGE if flag in flags}:
+        with draft.part(group, _origin(start, ends)) as part:  # Neither end makes sense alone.
+            part.propose("ray_ports", {_RANGE[f]: values.number(literal(ends[f])) for f in ends})
+    for flag, word in flags.items():
+        with draft.part(group, _origin(start, {flag: word})) as part:
+            _carry_flag(part, _RENAMED.get(flag, flag), word)
     for flag in re.split(r" (?=-)", shown(*rest)):
         if flag and not _NEEDLESS.fullmatch(flag):
-            without_secret = re.sub(r"(?<=password)[ =].*", "", flag)
-            draft.leave(f"{start.section}: {without_secret}", "no variable stands for this flag")
-
-    for name, value in start.environment.items():
-        origin = f"{start.section}: {name}"
-        try:
-            _carry_variable(draft, group, name, value, origin)
-        except NotCarriedError as why:
-            draft.leave(origin, why)
+            section.item(flag).leave(advice(_OTHER_FLAGS, flag, "no variable stands for this flag"))
+    carry_variables(section, {k: v for k, v in start.environment.items() if k not in OVERRIDES})
 
 
-def _carry_flag(draft: Draft, group: Group, flag: str, word: str, origin: str) -> None:
-    if flag in _ADDRESSES:
-        _check_head_address(draft, shown(word))
+def _origin(start: RayStart, flags: Mapping[str, str]) -> str:
+    """JSON is left out, since each of its entries is named where it matters."""
+    words = (flag if word.startswith("{") else f"{flag}={word}" for flag, word in flags.items())
+    return f"{start.section}: {shown(*words)}"
+
+
+def _carry_flag(part: Part, flag: str, word: str) -> None:
+    if flag == "--address":
+        _check_head_address(part.draft, shown(word))
         return
-    text, target = literal(word), group.variables
-    if flag in _RESOURCES:
-        values.put_resources(draft, target, {_RESOURCES[flag]: text}, origin)
-    elif flag in _PORTS:
-        _put_port(draft, _PORTS[flag], text, origin)
-    elif flag in _FOLDERS:
-        target[_FOLDERS[flag]] = values.absolute_path(text)
-    elif flag == "--resources":
-        values.put_resources(draft, target, values.json_value(text), origin)
-    elif flag == "--labels":
-        values.put_labels(draft, target, values.label_map(text), origin)
-    elif flag == "--dashboard-host":
-        draft.put(draft.cluster, "ray_dashboard_host", text, origin)
-    elif flag == "--node-ip-address":
-        if len(group.hosts) != 1 or not is_ip(text) or text == "0.0.0.0":
-            raise NotCarriedError("it is not one host's own IP address; set ray_node_ip per host")
-        (host,) = group.hosts.values()
-        draft.put(host, "ray_node_ip", text, origin)
-
-
-def _carry_variable(draft: Draft, group: Group, name: str, word: str, origin: str) -> None:
-    if _MANAGED.fullmatch(name):
-        raise NotCarriedError("rayfleet manages this variable")
     text = literal(word)
-    if name == "CUDA_VISIBLE_DEVICES":
-        group.variables["ray_gpus"] = values.gpu_indices(text)
-    elif name in _PORT_VARIABLES:
-        _put_port(draft, _PORT_VARIABLES[name], text, origin)
-    else:
-        group.variables.setdefault("ray_env", {})[name] = text
+    if flag in _RESOURCES:
+        part.propose("ray_resources", {_RESOURCES[flag]: values.number(text)})
+    elif flag in _PORTS:
+        owner = part.everywhere if _PORTS[flag] in HEAD_PORTS else part
+        owner.propose("ray_ports", {_PORTS[flag]: values.number(text)})
+    elif flag in _FOLDERS:
+        part.propose(_FOLDERS[flag], text)
+    elif flag == "--resources":
+        values.propose_resources(part, values.from_json(text))
+    elif flag == "--labels":
+        values.propose_labels(part, values.label_map(text))
+    elif flag == "--system-config":
+        carry_system_config(part, text)
+    elif flag == "--node-ip-address":
+        _carry_node_ip(part, text)
+    elif flag == "--dashboard-host":
+        part.everywhere.propose("ray_dashboard_host", text)
+    elif flag == "--include-dashboard" and not values.boolean(text) and part.scope == HEAD_GROUP:
+        part.draft.no_dashboard = part.everywhere
 
 
-def _put_port(draft: Draft, name: str, text: str, origin: str) -> None:
-    port = values.port(text)
-    draft.put(draft.cluster.setdefault("ray_ports", {}), name, port, origin)
+def _carry_node_ip(part: Part, text: str) -> None:
+    hosts = list(part.draft.groups[part.scope])
+    if len(hosts) != 1 or not is_ip(text):
+        raise NotCarriedError("it is not one host's own IP address; set ray_node_ip per host")
+    Part(part.draft, hosts[0], part.origin).propose("ray_node_ip", text)
 
 
 def _check_head_address(draft: Draft, address: str) -> None:
     """Workers always join the inventory's head, so any other address is lost."""
     host, _, port = address.rpartition(":")
     is_head = host in ("$RAY_HEAD_IP", "${RAY_HEAD_IP}") or (
-        draft.names.get(host.strip("[]")) in draft.head.hosts
+        draft.names.get(host.strip("[]")) in draft.groups[HEAD_GROUP]
     )
-    gcs_port = draft.cluster.get("ray_ports", {}).get("gcs", 6379)
+    ports = (proposal.value for proposal in draft.proposals if proposal.variable == "ray_ports")
+    gcs_port = next((given["gcs"] for given in ports if "gcs" in given), HEAD_PORTS["gcs"])
     if not (is_head and port == str(gcs_port)):
-        raise NotCarriedError(f"workers will join provider.head_ip on port {gcs_port}")
+        raise NotCarriedError("workers will join provider.head_ip, on the head's port")

@@ -6,7 +6,8 @@ from math import inf
 
 import yaml
 
-from rayfleet._init.draft import Draft, Variables
+from rayfleet._init.draft import ALL, GROUPS, Variables
+from rayfleet._init.settle import Inventory
 
 _JINJA = re.compile(r"\{[{%#]|^#jinja2:")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
@@ -41,23 +42,22 @@ def starter_files() -> dict[str, str]:
     }
 
 
-def converted_files(draft: Draft) -> dict[str, str]:
-    groups = {"ray_head": draft.head, "ray_worker": draft.workers}
+def converted_files(inventory: Inventory) -> dict[str, str]:
     hosts = {
-        name: {"hosts": {host: variables or None for host, variables in group.hosts.items()}}
-        for name, group in groups.items()
+        group: {"hosts": {host: inventory.variables[host] or None for host in members}}
+        for group, members in inventory.groups.items()
     }
     texts = {"hosts.yml": _template("converted/hosts.yml") + _yaml(hosts)}
 
-    on_workers = draft.workers.variables.items()
-    shared = dict(item for item in draft.head.variables.items() if item in on_workers)
-    group_vars = {"all": draft.cluster | shared}
-    for name, group in groups.items():
-        group_vars[name] = {k: v for k, v in group.variables.items() if k not in shared}
+    on_head, on_workers = (inventory.variables[group].items() for group in GROUPS)
+    shared = dict(item for item in on_head if item in on_workers)
+    group_vars = {ALL: inventory.variables[ALL] | shared}
+    for group in GROUPS:
+        group_vars[group] = {k: v for k, v in inventory.variables[group].items() if k not in shared}
     for name, variables in group_vars.items():
-        if variables:
+        if variables or name == ALL:
             path = f"group_vars/{name}.yml"
-            texts[path] = _template(f"converted/{path}") + _yaml(variables)
+            texts[path] = _template(f"converted/{path}") + (_yaml(variables) if variables else "")
     return texts | {"ansible.cfg": _template("ansible.cfg")}
 
 

@@ -5,30 +5,48 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from rayfleet._init.draft import Draft, Group, NotCarriedError
-from rayfleet._init.pip_install import PipInstall, carry_installs
+from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
+from rayfleet._init.draft import GROUPS, Draft, NotCarriedError, advice
+from rayfleet._init.pip_install import INDEX_VARIABLES, PipCall, carry_pip
 from rayfleet._init.ray_start import RayStart, carry_start
 from rayfleet._init.shell import Command, assignment, basename, commands, shown
 from rayfleet._init.source import COMMAND_KEYS, Config
 
-_CALL = re.compile(r"(ray) (start|stop)|(pip)[\d.]* (install)")
+_CALL = re.compile(r"(ray)(?:\.scripts\.scripts)? (start|stop)|(pip)[\d.]* (install|config)")
 _LAUNCHER = re.compile(
     r"python[\d.]*|sudo|env|exec|nohup|time|nice|numactl|taskset"
     r"|uv|conda|(micro)?mamba|pixi|poetry|pipenv"
 )
 _PLAIN_LAUNCHER = re.compile(r"((sudo|env|exec|nohup|time|uv|\S*python[\d.]* -m)( |$))*")
-_ACTIVATION = re.compile(r"\bactivate\b|conda\.sh")
+_OTHER_COMMANDS = {
+    r".*(conda|mamba) (env )?(create|install).*|.*\b(venv|virtualenv|pyenv) .*": (
+        "rayfleet builds its own environment, from ray_python and ray_pip_packages"
+    ),
+    r".*(\bactivate\b|conda\.sh).*": (
+        "rayfleet builds its own environment; put this one's packages in ray_pip_packages"
+    ),
+    r"ulimit\b.*": "the limits are those of ray.service",
+    r"echo .*\bexport .*|(source|\.) .*(rc|profile|env)": (
+        "the service reads no shell profile; ray_env takes variables, and ray_extra_path folders"
+    ),
+    r"(sudo )?usermod .*": "ray_service_groups gives the service further groups",
+    r"(sudo )?mkdir .*": "ray_writable_paths makes the folders that tasks write to",
+    r"(nohup )?(serve (run|deploy)|ray job submit|python[\d.]* \S+\.py)\b.*": (
+        "if it is to keep running, ray_apps takes it"
+    ),
+}
+_ANY_COMMAND = "rayfleet runs no shell commands; use a playbook of your own"
 
 
 def carry_scripts(draft: Draft, config: Config) -> None:
-    installs = []
+    pip_calls = []
     for key in COMMAND_KEYS:
         section = _Section(draft, key)
         for script in filter(None, config.get(key) or []):
             section.read(script)
         section.finish()
-        installs += section.installs
-    carry_installs(draft, installs)
+        pip_calls += section.pip_calls
+    carry_pip(draft, pip_calls)
 
 
 @dataclass
@@ -38,13 +56,12 @@ class _Section:
     draft: Draft
     key: str
     starts: list[RayStart] = field(default_factory=list)
-    installs: list[PipInstall] = field(default_factory=list)
+    pip_calls: list[PipCall] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
 
     @property
-    def groups(self) -> list[Group]:
-        head, workers = self.draft.head, self.draft.workers
-        return {"head": [head], "worker": [workers]}.get(self.key.split("_")[0], [head, workers])
+    def groups(self) -> Sequence[str]:
+        return {"head": [HEAD_GROUP], "worker": [WORKER_GROUP]}.get(self.key.split("_")[0], GROUPS)
 
     def read(self, script: str) -> None:
         try:
@@ -55,7 +72,7 @@ class _Section:
         exported: dict[str, str] = {}
         for command in found:
             match command.words:
-                case ("true" | ":",):
+                case ("true" | ":",) | ("ray", "disable-usage-stats"):
                     pass
                 case _ if command.is_fallback:
                     self._leave(command, "it runs only if the command before it fails")
@@ -73,8 +90,11 @@ class _Section:
         else:
             for start in self.starts:
                 self._leave(shown("ray start", *start.arguments), "a host runs one Ray node")
+        used = {name for start in self.starts for name in start.environment}
+        for call in self.pip_calls:
+            used |= INDEX_VARIABLES.keys() & call.environment
         for name in self.assigned:
-            if not any(name in start.environment for start in self.starts):
+            if name not in used:
                 self._leave(name, "it was not in the environment of ray start; ray_env takes it")
 
     def _read_command(self, command: Command, exported: dict[str, str]) -> None:
@@ -82,15 +102,16 @@ class _Section:
         launcher = [word for word in prefix if not assignment(word)]
         if call == "ray stop":
             return
-        is_wanted = call == "pip install" or (call == "ray start" and "start" in self.key)
+        is_pip = call in ("pip install", "pip config")
+        is_wanted = is_pip or (call == "ray start" and "start" in self.key)
         if launcher and not (is_wanted and _LAUNCHER.fullmatch(basename(launcher[0]))):
-            self._leave(command, _why_not(command))
+            self._leave(command, advice(_OTHER_COMMANDS, str(command), _ANY_COMMAND))
             return
         environment = exported | self._assignments(prefix)
         if not _PLAIN_LAUNCHER.fullmatch(shown(*launcher)):
             self._leave(shown(*launcher), f"rayfleet runs {call} directly")
-        if call == "pip install":
-            self.installs.append(PipInstall(self.key, arguments, self.groups))
+        if call and is_pip:
+            self.pip_calls.append(PipCall(self.key, call, arguments, environment, self.groups))
         elif is_wanted:
             self.starts.append(RayStart(self.key, arguments, environment))
         elif call:
@@ -111,11 +132,3 @@ def _find_call(words: Sequence[str]) -> tuple[Sequence[str], str | None, Sequenc
         if call := _CALL.fullmatch(f"{basename(program)} {verb}"):
             return words[:position], " ".join(filter(None, call.groups())), words[position + 2 :]
     return words, None, ()
-
-
-def _why_not(command: Command) -> str:
-    if _ACTIVATION.search(str(command)):
-        return "rayfleet builds its own environment; put this one's packages in ray_pip_packages"
-    if command.program == "ulimit":
-        return "the limits are those of ray.service"
-    return "rayfleet runs no shell commands; use a playbook of your own"

@@ -19,15 +19,16 @@ _SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|`[^`]*`"
 _QUOTED = rf"""'[^']*'|\\.|"(?>{_SUBSTITUTION}|\\.|[^"\\])*+" """
 _TOKEN = re.compile(
     rf"""
-      (?P<blank>       [^\S\n]+ | \#[^\n]* )
+      (?P<blank>       [^\S\n]+ | \#[^\n]* | \\\s )  # YAML may fold a continued line
     | (?P<document>    << )
     | (?P<redirection> (?:\d*|&) [<>]+ &? )
     | (?P<separator>   (?:&& | \|\|) \s* | [;&|()\n] )
     | (?P<word>        (?: {_QUOTED} | {_SUBSTITUTION} | [<>]= | [^\s;&|()<>'"`\\] )+ )
     | (?P<unbalanced>  . )
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
+_QUOTATION = re.compile(_QUOTED, re.VERBOSE | re.DOTALL)
 _EXPANSION = re.compile(r"[$`]|(?:^|[=:])~(?!=)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _BRANCHES = {"if", "case", "for", "while", "until", "test", "[", "[[", "{", "function"}
@@ -52,7 +53,7 @@ class Command:
 def commands(script: str) -> list[Command]:
     """The commands in order, without their redirections, and with `bash -c` opened up."""
     found = []
-    for command in _cut(script.replace("\\\n", "")):
+    for command in _cut(script):
         match command.words:
             case (first, *_) if first in _BRANCHES:
                 raise NotCarriedError(_BRANCHING)
@@ -112,11 +113,16 @@ def _cut(script: str) -> Iterator[Command]:
 
 def _unquote(word: str) -> str:
     try:
-        text = " ".join(shlex.split(word))
+        text = " ".join(shlex.split(_QUOTATION.sub(_joined, word)))
     except ValueError as error:
         raise NotCarriedError(_UNBALANCED) from error
-    exposed = re.sub(_QUOTED, _still_expanded, word, flags=re.VERBOSE)
+    exposed = _QUOTATION.sub(_still_expanded, word)
     return text + _COMPUTED if _EXPANSION.search(exposed) else text
+
+
+def _joined(quoted: re.Match[str]) -> str:
+    """Without the line continuations, which single quotes alone keep."""
+    return quoted[0] if quoted[0].startswith("'") else re.sub(r"(\\\\)|\\\n", r"\1", quoted[0])
 
 
 def _still_expanded(quoted: re.Match[str]) -> str:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from ipaddress import ip_address
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ COMMAND_KEYS = (
 _PLACEHOLDER = re.compile(
     r"(?i:your[_-].*)|[A-Z\d_]+_(HOSTNAME|IP|USERNAME)(_\d+)?|\.\.\.|<.*>|/path/to/.*|x+(\.x+){3}"
 )
+_WRONG_FILE = "give --from the file that `ray up` reads"
+_MAX_BYTES = 1 << 20
+_MAX_VALUES = 50_000
+_MAX_DEPTH = 20
 _HOST_NAME = re.compile(r"\w([\w.-]*\w)?\.?", re.ASCII)
 
 
@@ -33,10 +38,26 @@ class _TextLoader(yaml.SafeLoader):
     """Keeps `1.10`, `010` and `on` as they were typed, and lets no key hide another."""
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
-        return self.construct_scalar(node)
+        if re.search(r"[\0\ud800-\udfff]", text := self.construct_scalar(node)):
+            problem = "an escape stands for no character that a command can hold"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return text
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases can make a small file endless, so measure it before anything walks it."""
+        level, room = [node], _MAX_VALUES
+        for _ in range(_MAX_DEPTH):
+            level = list(islice(chain.from_iterable(map(_children, level)), room + 1))
+            room -= len(level)
+            if room < 0:
+                raise _too_large(f"has more than {_MAX_VALUES} values")
+        if level:
+            raise RecursionError
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []  # `!!map` fits anything
+        keys = [key for key, _ in pairs if isinstance(key, yaml.ScalarNode)]
         counts = Counter(key.value for key in keys)
         for key in reversed(keys):
             if counts[key.value] > 1:
@@ -45,8 +66,15 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-for _type in ("bool", "int", "float", "timestamp", "value"):
+_SCALARS = ("str", "bool", "int", "float", "timestamp", "value", "binary")
+for _type in (*_SCALARS, "set", "omap", "pairs"):  # the last three are refused for not being text
     _TextLoader.add_constructor(f"tag:yaml.org,2002:{_type}", _TextLoader.construct_text)
+
+
+def _children(node: yaml.Node) -> Iterable[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return chain.from_iterable(node.value)
+    return node.value if isinstance(node, yaml.SequenceNode) else ()
 
 
 def read_source(path: Path) -> Config:
@@ -65,11 +93,15 @@ def is_ip(text: str) -> bool:
 
 def _load(path: Path) -> Config:
     try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise _too_large("is larger than 1 MiB")
         with path.open("rb") as file:
             config = yaml.load(file, _TextLoader)
     except OSError as error:
         raise _unreadable(f"cannot read {path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
+    except RecursionError:
+        raise _too_large(f"is nested more than {_MAX_DEPTH} deep") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two from an escape
         reason = " ".join(str(error).split())
         raise _unreadable(f"{path} is not valid YAML: {reason}", "correct it there") from error
     if not isinstance(config, dict) or not isinstance(config.get("provider"), dict):
@@ -155,5 +187,9 @@ def _invalid(message: str, hint: str) -> Finding:
     return Finding(Code.VALUE_INVALID, None, message, hint)
 
 
-def _unreadable(message: str, hint: str = "give --from the file that `ray up` reads") -> Exception:
+def _too_large(how: str) -> Exception:
+    return RefusalError(Finding(Code.LIMIT_EXCEEDED, None, f"the file {how}", _WRONG_FILE))
+
+
+def _unreadable(message: str, hint: str = _WRONG_FILE) -> Exception:
     return RefusalError(Finding(Code.INVENTORY_UNREADABLE, None, message, hint))

@@ -1,6 +1,7 @@
 ---
 # For every host. A host's own value in hosts.yml replaces the one here.
 ray_cluster_name: my-cluster
+ray_protect_work: true  # Change busy nodes live, and refuse what would end an actor for good.
 
 # The SSH login, which needs sudo. Without these, your SSH configuration decides.
 # ansible_user: ubuntu
