@@ -3,15 +3,17 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin
 
-SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard tests/molecule/*/molecule.yml)))
+SCENARIOS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/molecule/*/test_*.py)))))
+LAB_TESTS := $(BIN)/pytest --verbose --durations=20 $(ARGS)
 
-.PHONY: help setup demo check lint-ansible lint-python unit test bench lab-up lab-down $(SCENARIOS:%=test-%)
+.PHONY: help setup demo check lint-ansible lint-python unit test drill bench lab-up lab-down $(SCENARIOS:%=test-%)
 
 help:
 	@echo "make demo      boot four local hosts, deploy, verify and run an example"
 	@echo "make check     linters and unit tests; needs no root"
 	@echo "make test      those, and every scenario on lab hosts"
 	@echo "make test-X    one scenario: $(SCENARIOS)"
+	@echo "make drill     the long faults"
 	@echo "make bench     measure beside the baselines"
 	@echo "make lab-up    boot four bare hosts; make lab-down removes them"
 
@@ -39,15 +41,14 @@ lint-python: setup
 unit: setup
 	$(BIN)/pytest -q
 
-# One lab at a time, whatever --jobs says.
 test: check
-	@$(MAKE) --no-print-directory --jobs=1 $(SCENARIOS:%=test-%)
+	$(LAB_TESTS) -m 'not drill' tests/molecule
 
-# The lab goes down when its owner, this shell, ends: however it ends.
 $(SCENARIOS:%=test-%): test-%: setup
-	@$(BIN)/python -m lab prepare
-	LAB_OWNER=$$$$ MOLECULE_GLOB='tests/molecule/*/molecule.yml' \
-		$(BIN)/molecule --base-config tests/molecule/base.yml test --scenario-name $*
+	$(LAB_TESTS) -m 'not drill' tests/molecule/$*
+
+drill: setup
+	$(LAB_TESTS) -m drill tests/molecule
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -20,17 +20,20 @@ _ON_HOSTS = {
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    up = commands.add_parser("up", help="boot bare hosts")
+    up = commands.add_parser("up", help="boot hosts")
     up.add_argument(
         "hosts",
         nargs="*",
         default=["head", "worker1", "worker2", "worker3"],
-        metavar="NAME[:FLAVOUR]",
-        help=f"flavours: {', '.join(FLAVOURS)}",
+        metavar="NAME[:DISK]",
+        help=f"a saved disk, or a bare one: {', '.join(FLAVOURS)}",
     )
     up.add_argument("--owner", type=int, metavar="PID", help="go down when this process ends")
+    up.add_argument("--replace", action="store_true", help="in place of the hosts that are up")
+    save = commands.add_parser("save", help="remove the hosts, and keep their disks as LAYER/NAME")
+    save.add_argument("layer", metavar="LAYER")
     commands.add_parser("prepare", help="install the programs that the lab needs")
-    down = commands.add_parser("down", help="remove every host")
+    down = commands.add_parser("down", help="remove every host and saved disk")
     down.add_argument("--owner", type=int, metavar="PID", help="only if the lab has this owner")
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
     for name, summary in _ON_HOSTS.items():
@@ -71,7 +74,10 @@ def main() -> None:
     os.umask(0o022)
     if args.command == "up":
         parts = (host.partition(":") for host in args.hosts)
-        fleet.up({name: flavour or "bookworm" for name, _, flavour in parts}, args.owner)
+        disks = {name: disk or "bookworm" for name, _, disk in parts}
+        fleet.up(disks, args.owner, replace=args.replace)
+    elif args.command == "save":
+        fleet.save(args.layer)
     elif args.command == "prepare":
         prepare()
     elif args.command == "down":

@@ -9,8 +9,8 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+from lab import layers
 from lab.host import NETWORKS, PREFIX, SWITCH, Host, kill, spawn
-from lab.image import image
 from lab.system import (
     DISKS,
     RUN,
@@ -38,23 +38,25 @@ def owner() -> int | None:
     return int(_OWNER.read_text()) if _OWNER.exists() else None
 
 
-def up(flavours: dict[str, str], owner: int | None) -> None:
-    """Boot one bare host per name. With an owner, the lab ends when that process does."""
-    if RUN.exists():
+def up(disks: dict[str, str], for_owner: int | None, *, replace: bool = False) -> None:
+    """Boot one host per name, from a flavour or a saved disk.
+
+    With an owner, the lab ends when that process does. With `replace`, these hosts take the place
+    of those that the same owner has up, and the saved disks stay.
+    """
+    if RUN.exists() and not (replace and owner() == for_owner):
         raise LabError("a lab is already up; take it down first with `make lab-down`")
     prepare()
     fleet = [
-        Host(name, number, str(image(flavour)))
-        for number, (name, flavour) in enumerate(flavours.items(), start=10)
+        Host(name, number, layers.of(disk))
+        for number, (name, disk) in enumerate(disks.items(), start=10)
     ]
-    down()  # a reboot empties /run but leaves the hosts' disks
-    RUN.mkdir()
     try:
-        if owner:
-            _OWNER.write_text(str(owner))
-            spawn("watchdog", sys.executable, "-m", "lab", "watch", str(owner))
+        if RUN.exists():
+            _remove_hosts()
+        else:
+            _open(len(fleet), for_owner)
         _HOSTS.write_text(json.dumps([asdict(host) for host in fleet]))
-        _create_disks(len(fleet))
         _create_switch()
         _create_ssh_access(fleet)
         for host in fleet:
@@ -65,13 +67,21 @@ def up(flavours: dict[str, str], owner: int | None) -> None:
     except BaseException:
         down()
         raise
-    say(f"up: {', '.join(flavours)}")
+    say(f"up: {', '.join(disks)}")
+
+
+def save(name: str) -> None:
+    """Cut the power, keep the hosts' disks under a name, and remove the hosts."""
+    fleet = list(hosts().values())
+    for host in fleet:
+        kill(host.name)
+    layers.save(name, fleet)
+    _remove_hosts()
 
 
 def down() -> None:
     kill()
-    for namespace in Path("/run/netns").glob(f"{PREFIX}*"):
-        run("ip", "netns", "delete", namespace.name)
+    _remove_networks()
     if DISKS.is_mount():
         run("umount", DISKS)
     for folder in (DISKS, RUN):
@@ -99,6 +109,34 @@ def wait_for_ssh(host: Host) -> None:
         time.sleep(0.2)
 
 
+def _open(count: int, owner: int | None) -> None:
+    """Make what outlasts any one set of hosts."""
+    down()  # a reboot empties /run but leaves the hosts' disks
+    RUN.mkdir()
+    if owner:
+        _OWNER.write_text(str(owner))
+        spawn("watchdog", sys.executable, "-m", "lab", "watch", str(owner))
+    _create_disks(count)
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", _KEY)
+    give_to_caller(_KEY)
+
+
+def _remove_hosts() -> None:
+    kill("relays")
+    for host in hosts().values():
+        kill(host.name)
+        shutil.rmtree(host.folder)
+    _remove_networks()
+    for socket in RUN.glob("*.sock"):
+        socket.unlink()
+    _HOSTS.write_text("[]")
+
+
+def _remove_networks() -> None:
+    for namespace in Path("/run/netns").glob(f"{PREFIX}*"):
+        run("ip", "netns", "delete", namespace.name)
+
+
 def _create_disks(count: int) -> None:
     """In memory if there is plenty, which spares each scenario a minute of small writes."""
     DISKS.mkdir(parents=True)
@@ -120,8 +158,6 @@ def _create_switch() -> None:
 
 def _create_ssh_access(fleet: list[Host]) -> None:
     """Relay a Unix socket to each host's sshd, so that no lab address is routed from here."""
-    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", _KEY)
-    give_to_caller(_KEY)
     known = []
     for host in fleet:
         socket = RUN / f"{host.name}.sock"

@@ -15,13 +15,19 @@ PREFIX = "rayfleet-lab"
 SWITCH = f"{PREFIX}.switch"
 # Two networks, so that SSH and Ray can be kept apart. Neither has a route out.
 NETWORKS = ("10.77.0", "10.78.0")
+_REBOOT = 133  # how nspawn exits when its host asks for one
 
 
 @dataclass(frozen=True)
 class Host:
     name: str
     number: int
-    image: str
+    layers: list[str]
+    """What its disk starts from, from the top down to the image."""
+
+    @property
+    def image(self) -> str:
+        return self.layers[-1]
 
     @property
     def addresses(self) -> list[str]:
@@ -57,7 +63,10 @@ class Host:
 
     def boot(self) -> None:
         """Start systemd. The overlay is mounted in the host's own namespace and ends with it."""
-        layers = f"lowerdir={self.image},upperdir={self.folder}/upper,workdir={self.folder}/work"
+        layers = (
+            f"lowerdir={':'.join(self.layers)},upperdir={self.folder}/upper,"
+            f"workdir={self.folder}/work,redirect_dir=on"  # lets a layer's folders be renamed
+        )
         root = str(self.folder / "root")
         mount = ["mount", "-t", "overlay", "overlay", "-o", layers, root]
         nspawn = [
@@ -68,17 +77,22 @@ class Host:
             f"--network-namespace-path=/run/netns/{self.namespace}",
         ]
         # A private /run/systemd keeps the locks and leftovers of a power cut off this machine.
-        script = (
-            "mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn && "
-            f"{shlex.join(mount)} && exec {shlex.join(nspawn)}"
-        )
+        script = f"""
+            mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn || exit
+            {shlex.join(mount)} || exit
+            while {shlex.join(nspawn)}; [ $? = {_REBOOT} ]; do {shlex.join(self._flush_rules)}; done
+        """
         spawn(self.name, "unshare", "--mount", "sh", "-c", script)
 
     def power_off(self) -> None:
         kill(self.name)
-        # The network namespace outlives the host, but a real power cut loses the rules in it.
+        run(*self._flush_rules)
+
+    @property
+    def _flush_rules(self) -> tuple[str, ...]:
+        """The network namespace outlives a boot, but a real host's firewall rules do not."""
         nft = ("chroot", self.image, "nft", "flush", "ruleset")
-        run("ip", "netns", "exec", self.namespace, *nft)
+        return ("ip", "netns", "exec", self.namespace, *nft)
 
     def set_cable(self, *, plugged: bool) -> None:
         for index in range(len(NETWORKS)):

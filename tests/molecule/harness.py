@@ -4,10 +4,11 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import yaml
@@ -17,8 +18,10 @@ from lab.system import SSH_CONFIG
 ROOT = Path(__file__).parents[2]
 INVENTORIES = Path(__file__).parent / "inventories"
 BIN = Path(sys.executable).parent
-# Molecule's own Ansible settings must not reach the commands under test.
+# The developer's own Ansible settings must not reach the commands under test.
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+# The moments at which tests kill a run, each with a part of its task's name.
+TASKS = {"install": "Send the packages", "start": "Start Ray"}
 
 
 def run(*argv, expect=0, stdin="", env=None, cwd=ROOT, timeout=600):
@@ -52,6 +55,13 @@ def root(host, command, **options):
 
 def lab(*arguments):
     run(sys.executable, "-m", "lab", *arguments)
+
+
+def install(package, venv):
+    """Install rayfleet as a user would, and return the folder of its programs."""
+    run(BIN / "uv", "venv", "--python", BIN / "python", venv)
+    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, package)
+    return venv / "bin"
 
 
 def driver(script, host="head", arguments="", **options):
@@ -132,10 +142,15 @@ def words(done):
 
 
 class Site:
-    """A copy of an inventory."""
+    """An inventory that a test may edit, and the installation of rayfleet that runs it."""
 
-    def __init__(self, source, folder):
-        self.path = Path(shutil.copytree(source, folder))
+    def __init__(self, path, programs=BIN):
+        self.path = path
+        self.programs = programs
+
+    def using(self, programs):
+        """The same inventory under another installation, such as the fixture `release`."""
+        return Site(self.path, programs)
 
     def set(self, target, **variables):
         """Set variables of a host or of `all`; None takes one away."""
@@ -160,10 +175,23 @@ class Site:
 
     def argv(self, playbook="site", *arguments):
         name = playbook if "/" in str(playbook) else f"rayfleet.cluster.{playbook}"
-        return [BIN / "ansible-playbook", name, "-i", self.path, *arguments]
+        return [self.programs / "ansible-playbook", name, "-i", self.path, *arguments]
 
     def play(self, playbook="site", *arguments, **options):
         return run(*self.argv(playbook, *arguments), **options)
+
+    def kill_during(self, moment, seconds):
+        """Kill a run some time into a task. Ansible's workers lead sessions, so find them first."""
+        env = ENV | {"PYTHONUNBUFFERED": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with subprocess.Popen(self.argv(), env=env, text=True, **pipes) as process:
+            assert any(TASKS[moment] in line for line in process.stdout)
+            time.sleep(seconds)
+            workers = run("ps", "-o", "pid=", "--ppid", process.pid, expect=None).stdout.split()
+            process.kill()
+            for worker in workers:
+                with suppress(ProcessLookupError):
+                    os.killpg(int(worker), signal.SIGKILL)
 
     def refused(self, playbook="site", *arguments):
         said = words(self.play(playbook, *arguments, expect="failure"))
@@ -171,7 +199,7 @@ class Site:
         return said
 
     def verify(self, *arguments, **options):
-        command = (BIN / "ray-verify", "-i", self.path, "--format", "json", *arguments)
+        command = (self.programs / "ray-verify", "-i", self.path, "--format", "json", *arguments)
         return json.loads(run(*command, **options).stdout)
 
     def heals(self, seconds=120):

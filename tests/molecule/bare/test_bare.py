@@ -1,8 +1,5 @@
 import json
-import os
-import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,10 +12,9 @@ from rayfleet._declare.resources import BUILT_IN, parse_name
 from rayfleet._declare.values import InvalidError
 from rayfleet._plan.command import offer_arguments
 from rayfleet._plan.templates import argument, environment_file
+from tests.molecule.clusters import HEAD_ONLY, SMALL
 from tests.molecule.harness import (
     BIN,
-    ENV,
-    INVENTORIES,
     ROOT,
     changed_hosts,
     driver,
@@ -34,7 +30,7 @@ from tests.molecule.harness import (
     words,
 )
 
-INVENTORY = INVENTORIES / "head_only"
+pytestmark = pytest.mark.cluster(HEAD_ONLY)
 
 
 def listing(host):
@@ -45,16 +41,18 @@ def listing(host):
     ).split("\n")
 
 
-@pytest.fixture(scope="module")
-def pristine():
+@pytest.fixture
+def pristine(site):
     return listing("worker1")
 
 
+@pytest.mark.looks
 def test_a_head_alone_is_a_cluster(site):
     assert site.verify("--probe")["hosts"]["head"]["live"]["address"] == "10.77.0.10"
     assert "ran on head" in driver(example("whole_cluster"))
 
 
+@pytest.mark.looks
 def test_check_mode_on_a_fresh_host_shows_all_and_writes_nothing(site, pristine):
     site.list_workers("worker1")
     site.set("worker1", ray_resources={"camera": 1}, ray_temp_dir="/srv/fast/ray")
@@ -65,17 +63,18 @@ def test_check_mode_on_a_fresh_host_shows_all_and_writes_nothing(site, pristine)
     assert listing("worker1") == pristine
 
 
+@pytest.mark.looks
 def test_all_that_stands_in_the_way_is_refused_together(site, pristine):
     server = "systemd-run --unit other python3 -m http.server 52365; sleep 1"
+    site.list_workers("worker1", "worker2")
+    site.set("worker1", ray_resources={"object_store_memory": "100GiB", "GPU": 1})
+    site.set("worker1", ray_service_groups=["no-such-group"])
     with (
-        site.edited("worker1", ray_resources={"object_store_memory": "100GiB", "GPU": 1}),
         meanwhile("worker1", server, "systemctl stop other"),
         meanwhile(
             "worker2", "mv /run/systemd/system /run/hidden", "mv /run/hidden /run/systemd/system"
         ),
     ):
-        site.list_workers("worker1", "worker2")
-        site.set("worker1", ray_service_groups=["no-such-group"])
         said = site.refused()
     for expected in (
         "[object-store-too-large] worker1: object_store_memory is 100GiB, but its /dev/shm",
@@ -99,34 +98,26 @@ def test_all_that_stands_in_the_way_is_refused_together(site, pristine):
         ("worker1", {"ray_python": "/usr/bin/python2"}, "[python-unusable] worker1"),
     ],
 )
+@pytest.mark.looks
 def test_refusals(site, target, variables, expected):
-    with site.edited(target, **variables):
-        assert expected in site.refused()
+    site.list_workers("worker1")
+    site.set(target, **variables)
+    assert expected in site.refused()
 
 
+@pytest.mark.looks
 def test_too_little_disk_is_refused(site):
+    site.list_workers("worker1")
     with meanwhile("worker1", "mount -t tmpfs -o size=100m small /opt", "umount /opt"):
         assert "[disk-low] worker1: /opt/ray has 100MiB free" in site.refused()
 
 
-def kill_during(site, task, seconds):
-    """Kill a run some time into a task. Ansible's workers lead sessions, so find them first."""
-    env = ENV | {"PYTHONUNBUFFERED": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(site.argv(), env=env, text=True, **pipes) as process:
-        assert any(task in line for line in process.stdout)
-        time.sleep(seconds)
-        workers = run("ps", "-o", "pid=", "--ppid", process.pid, expect=None).stdout.split()
-        process.kill()
-        for worker in workers:
-            with suppress(ProcessLookupError):
-                os.killpg(int(worker), signal.SIGKILL)
-
-
-def test_killed_runs_are_completed_by_two_at_once_which_touch_only_the_new_host(site):
+def test_a_new_worker_joins_despite_killed_and_concurrent_runs_and_leaves_no_trace(site, pristine):
+    site.list_workers("worker1")
+    site.set("worker1", ray_temp_dir="/srv/fast/ray")
     before = starts("head")
-    kill_during(site, "Send the packages", 0.5)
-    kill_during(site, "Send the packages", 5)
+    site.kill_during("install", 0.5)
+    site.kill_during("install", 3)
     lab("power-off", "worker1")  # so that the build does not finish by itself
     lab("power-on", "worker1")
     with ThreadPoolExecutor() as pool:
@@ -135,17 +126,23 @@ def test_killed_runs_are_completed_by_two_at_once_which_touch_only_the_new_host(
     assert changed_hosts(site.play()) == restarted(before) == set()
     assert root("worker1", "ls /opt/ray/scratch") == ""
 
+    site.play("remove_workers", "-e", "ray_remove=worker1")
+    assert listing("worker1") == pristine
+    site.list_workers()
+    site.verify()
 
+
+@pytest.mark.cluster(SMALL)
 def test_a_restart_that_a_killed_run_still_owes_is_made(site):
     site.set("worker1", ray_env={"GREETING": 'a "b" $c \\ %d\nnext line'})
     before = starts("worker1")
-    kill_during(site, "Start Ray", 0)
+    site.kill_during("start", 0)
     assert "GREETING" in root("worker1", "cat /etc/ray/service.env")
     site.play()
     assert restarted(before) == {"worker1"}
     script = """
 import os, ray
-task = ray.remote(resources={"camera": 1})(lambda: os.environ["GREETING"])
+task = ray.remote(resources={"slot1": 1})(lambda: os.environ["GREETING"])
 print(repr(ray.get(task.remote())))
 """
     assert repr('a "b" $c \\ %d\nnext line') in driver(script)
@@ -161,6 +158,7 @@ NASTY = st.sampled_from([*"\\'\"%$;` #{}=", "%h", "${HOME}", "$$", "\\n", "\\x41
 TEXT = st.lists(NASTY | st.characters(min_codepoint=32, max_codepoint=126), max_size=8).map("".join)
 
 
+@pytest.mark.looks
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(TEXT.filter(is_accepted), st.integers(1, 10**14), max_size=8), TEXT)
 @also({"ends with \\": 1, "'; id; '": 2}, ";")
@@ -184,21 +182,13 @@ def test_any_map_reaches_a_process_through_systemd_intact(resources, text):
     assert json.loads(json.loads(got)[3].partition("=")[2]) == resources
 
 
+@pytest.mark.cluster(SMALL)
 def test_a_dead_worker_can_be_removed(site):
     assert "[host-unknown] head" in site.refused("remove_workers", "-e", "ray_remove=head")
     lab("power-off", "worker1")
-    try:
-        assert "was not cleaned" in words(site.play("remove_workers", "-e", "ray_remove=worker1"))
-    finally:
-        lab("power-on", "worker1")
+    assert "was not cleaned" in words(site.play("remove_workers", "-e", "ray_remove=worker1"))
+    lab("power-on", "worker1")
     site.heals()
-
-
-def test_a_removed_worker_is_as_it_was(site, pristine):
-    site.play("remove_workers", "-e", "ray_remove=worker1")
-    assert listing("worker1") == pristine
-    site.list_workers()
-    site.verify()
 
 
 def test_uninstalling_needs_confirmation_and_leaves_the_users_files(site):
@@ -212,6 +202,7 @@ def test_uninstalling_needs_confirmation_and_leaves_the_users_files(site):
     assert changed_hosts(site.play("uninstall", "-e", "ray_confirm=lab")) == set()
 
 
+@pytest.mark.cluster(HEAD_ONLY, deployed=False)
 def test_a_controller_with_no_network_deploys_to_itself_from_a_bundle(site, tmp_path):
     kit = tmp_path / "kit"
     run(BIN / "rayfleet", "bundle", "-i", site.path, kit / "bundle")

@@ -1,8 +1,10 @@
 import json
 import tarfile
 
+import pytest
+
+from tests.molecule.clusters import OLDEST, SMALL
 from tests.molecule.harness import (
-    INVENTORIES,
     changed_hosts,
     codes,
     driver,
@@ -16,7 +18,7 @@ from tests.molecule.harness import (
     words,
 )
 
-INVENTORY = INVENTORIES / "oldest"
+pytestmark = pytest.mark.cluster(SMALL)
 HOSTS = ("head", "worker1", "worker2")
 NEWEST = "2.61.0"
 
@@ -39,6 +41,7 @@ def ray_versions():
     return {json.loads(root(host, "cat /etc/ray/node.json"))["version"] for host in HOSTS}
 
 
+@pytest.mark.cluster(OLDEST)
 def test_a_restart_drains_first_also_on_the_oldest_ray(site):
     before = starts(*HOSTS)
     with running(task_on_worker1(seconds=20)) as job:
@@ -47,6 +50,8 @@ def test_a_restart_drains_first_also_on_the_oldest_ray(site):
     assert restarted(before) == {"worker1"}
 
 
+@pytest.mark.cluster(OLDEST)
+@pytest.mark.looks
 def test_what_would_end_all_jobs_is_refused_while_one_runs(site):
     before = starts(*HOSTS)
     with running(IDLE_JOB):
@@ -60,7 +65,8 @@ def test_what_would_end_all_jobs_is_refused_while_one_runs(site):
     assert restarted(before) == set()
 
 
-def test_a_version_that_fails_is_taken_back(site):
+@pytest.mark.cluster(OLDEST)
+def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_time(site):
     lock = root("head", "cat /etc/ray/lock.json")
     with site.edited("all", ray_version=NEWEST):
         site.set("worker2", ray_env={"RAY_memory_usage_threshold": "2"})
@@ -71,8 +77,6 @@ def test_a_version_that_fails_is_taken_back(site):
     assert root("head", "cat /etc/ray/lock.json") == lock
     assert changed_hosts(site.play()) == set()
 
-
-def test_the_upgrade_from_the_oldest_to_the_newest(site):
     site.set("all", ray_version=NEWEST)
     with running(IDLE_JOB):
         site.play("site", "-e", "ray_interrupt_jobs=true")
@@ -80,8 +84,6 @@ def test_the_upgrade_from_the_oldest_to_the_newest(site):
     assert "ran on head worker1 worker2" in driver(example("whole_cluster"))
     assert len(root("worker1", "ls /opt/ray/envs").split()) == 2
 
-
-def test_a_package_restarts_only_its_hosts_and_older_environments_go(site):
     before = starts(*HOSTS)
     site.set("worker1", ray_pip_packages=["iniconfig"])
     site.play()
@@ -93,34 +95,33 @@ def test_a_package_restarts_only_its_hosts_and_older_environments_go(site):
 
 
 def test_a_package_that_was_removed_by_hand_comes_back(site):
-    root("worker1", "ray-run python -m pip uninstall --yes iniconfig")
-    assert "put the packages right: iniconfig" in site.play().stdout
-    assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
+    root("worker1", "ray-run python -m pip uninstall --yes filelock")
+    assert "put the packages right: filelock" in site.play().stdout
+    assert root("worker1", "ray-run python -c 'import filelock; print(1)'") == "1"
 
 
-def test_a_bad_setting_stops_after_the_first_batch(site):
+def test_a_bad_setting_stops_after_the_first_batch_with_the_cause_and_can_be_taken_back(site):
     before = starts(*HOSTS)
     bad = {"ray_env": {"RAY_memory_usage_threshold": "2"}}
     with site.edited("worker1", **bad):
         site.set("worker2", **bad)
         site.set("all", ray_serial=1)
-        assert "[service-crashing] worker1" in words(site.play(expect="failure"))
+        said = words(site.play(expect="failure"))
+    assert "[service-crashing] worker1" in said
+    assert "usage_threshold" in said
     assert restarted(before) == {"worker1"}
+    site.play()
 
 
-def test_an_unreachable_worker_is_named_and_the_others_converge(site):
+def test_the_others_move_their_folders_while_a_worker_is_off_and_logs_are_found(site, tmp_path):
     lab("power-off", "worker1")
     site.set("worker2", ray_temp_dir="/srv/scratch", ray_spill_dir="/srv/spill")
-    try:
-        assert "[host-unreachable] worker1" in words(site.play(expect="failure"))
-        assert codes(site.verify("-l", "worker2")) == set()
-    finally:
-        lab("power-on", "worker1")
+    assert "[host-unreachable] worker1" in words(site.play(expect="failure"))
+    assert codes(site.verify("-l", "worker2")) == set()
+    lab("power-on", "worker1")
     assert root("worker2", "ls /srv/scratch/rayfleet/tmp/session_latest/logs/raylet.out")
     assert "spilled True" in driver(SPILL)
 
-
-def test_logs_are_collected_in_one_archive(site, tmp_path):
     site.play("collect_logs", "-e", f"ray_logs_dir={tmp_path}")
     (path,) = tmp_path.iterdir()
     with tarfile.open(path) as archive:

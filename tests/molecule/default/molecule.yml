@@ -1,9 +1,18 @@
 ---
-# The lab inventory from bare hosts: deploying, verifying, running work, and installing rayfleet.
+# The lab inventory on four bare hosts, which must be up. The tests start from what this leaves.
+prerun: false
 ansible:
-  env:
-    LAB_HOSTS: head worker1 worker2 worker3
+  cfg:
+    defaults:
+      forks: 50
+      display_skipped_hosts: false
   executor:
     args:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventory/lab
+  playbooks:
+    converge: ../../../site.yml
+scenario:
+  test_sequence:
+    - converge
+    - idempotence

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.molecule.clusters import DEFAULT, SMALL
 from tests.molecule.harness import (
     BIN,
     ROOT,
@@ -12,6 +13,7 @@ from tests.molecule.harness import (
     driver,
     example,
     finding,
+    install,
     restarted,
     root,
     run,
@@ -20,13 +22,14 @@ from tests.molecule.harness import (
     words,
 )
 
-INVENTORY = ROOT / "inventory/lab"
+pytestmark = pytest.mark.cluster(DEFAULT)
 HOSTS = ("head", "worker1", "worker2", "worker3")
 UNIT = "/etc/systemd/system/ray.service"
 WORKER2 = {"detector2": 2, "tracker2": 4, "stream2": 4}
 HOSTILE_NAME = "a b'c\"d %h $HOME \\n; `id`"
 
 
+@pytest.mark.looks
 def test_the_two_commands_work_as_written():
     before = starts(*HOSTS)
     deploy = run(BIN / "ansible-playbook", "site.yml", "-i", "inventory/lab", "-vvv")
@@ -37,6 +40,7 @@ def test_the_two_commands_work_as_written():
     assert re.search(r"detector2 +2 +2", table)
 
 
+@pytest.mark.looks
 def test_the_unit():
     unit = root("worker2", f"cat {UNIT}")
     assert "ray start --block" in unit
@@ -46,6 +50,7 @@ def test_the_unit():
     assert root("worker2", f"systemd-analyze verify {UNIT} 2>&1") == ""
 
 
+@pytest.mark.looks
 def test_what_has_no_bytecode_could_not_be_imported_anyway():
     script = """
 import importlib.util, pathlib, ray
@@ -62,6 +67,7 @@ for path in site.rglob("*.py"):
         assert re.search("ImportError|ModuleNotFoundError", done.stderr)
 
 
+@pytest.mark.looks
 def test_every_open_port_is_pinned_and_the_dashboard_is_on_loopback(site):
     declared = site.verify()["hosts"]
     for host in ("head", "worker1"):
@@ -74,6 +80,7 @@ def test_every_open_port_is_pinned_and_the_dashboard_is_on_loopback(site):
         assert {port for port in ports if not 10002 <= port <= 19999} <= pinned - {8265}
 
 
+@pytest.mark.looks
 def test_eighteen_actors_start_each_on_its_host_and_one_more_waits():
     *placed, summary = driver(example("detect_track_stream")).splitlines()
     placed = [line for line in placed if " runs on " in line]
@@ -82,11 +89,13 @@ def test_eighteen_actors_start_each_on_its_host_and_one_more_waits():
     assert summary == "18 actors run; one more waits"
 
 
+@pytest.mark.looks
 def test_a_bare_init_joins_from_a_worker_with_no_environment_as_under_cron():
     done = ssh("worker1", "env -i /opt/ray/current/bin/python -", stdin=example("whole_cluster"))
     assert "ran on head worker1 worker2 worker3" in done.stdout
 
 
+@pytest.mark.looks
 def test_other_logins_cannot_run_jobs():
     done = ssh("head", "ray-run python -c pass", user="mallory", expect=2)
     assert "ray_users" in done.stderr
@@ -96,6 +105,7 @@ def test_other_logins_cannot_run_jobs():
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.looks
 def test_a_submitted_job_with_a_working_dir_and_packages(installer):
     wheel = """
 import zipfile
@@ -115,6 +125,7 @@ open("job/main.py", "w").write(
     assert "answer 42" in ssh("head", f"ray-run {submit} -- python main.py").stdout
 
 
+@pytest.mark.looks
 def test_swapped_maps_fail_though_the_totals_are_equal(site):
     with site.edited("worker1", ray_resources=WORKER2):
         site.set("worker2", ray_resources={"detector1": 1, "tracker1": 2, "stream1": 1})
@@ -122,6 +133,7 @@ def test_swapped_maps_fail_though_the_totals_are_equal(site):
     assert codes(report) == codes(report, "worker1") == {"resource-missing", "resource-extra"}
 
 
+@pytest.mark.looks
 def test_reordered_templated_and_vaulted_values_are_the_same_values(site, tmp_path):
     password = tmp_path / "password"
     password.write_text("open sesame")
@@ -164,18 +176,14 @@ def test_editing_one_map_is_shown_by_check_and_restarts_that_host_alone(site):
     live = site.verify()["hosts"]["worker2"]["live"]
     assert (live["resources"][HOSTILE_NAME], live["labels"]["rack"]) == (1, "7")
 
-
-def test_a_members_driver_pins_work_after_that_restart():
     for user in ("alice", "ops"):
         said = driver(example("pin_to_host"), "worker2", "worker2 0-0", user=user)
         assert said.splitlines()[-2:] == ["by label: worker2", "by resource: worker2"]
-
-
-def test_object_stores_have_their_exact_sizes():
     sizes = dict(line.split() for line in driver(example("object_stores")).splitlines())
     assert sizes == dict.fromkeys(HOSTS, "209715200") | {"worker2": "314572800"}
 
 
+@pytest.mark.cluster(SMALL)
 def test_slots_follow_memory_and_facts_may_be_used(site):
     memory = int(root("worker1", "awk '/MemTotal/ {print $2}' /proc/meminfo")) * 1024
     per = {"per": {"memory": memory // 2 - 4096}}
@@ -194,42 +202,50 @@ def test_slots_follow_memory_and_facts_may_be_used(site):
     ]
 
 
+@pytest.mark.cluster(SMALL)
 def test_a_hand_edit_is_put_right_and_a_drop_in_stays(site):
     dropin = f"{UNIT}.d/mine.conf"
-    unit = root("worker3", f"cat {UNIT}")
-    root("worker3", f"mkdir {UNIT}.d && printf '[Service]\\nEnvironment=MINE=1\\n' > {dropin}")
-    root("worker3", f"""sed -i 's/"stream3": 1/"stream3": 5/' {UNIT}""")
-    root("worker3", "chmod 644 /etc/ray/token && systemctl daemon-reload && systemctl restart ray")
+    unit = root("worker2", f"cat {UNIT}")
+    root("worker2", f"mkdir {UNIT}.d && printf '[Service]\\nEnvironment=MINE=1\\n' > {dropin}")
+    root("worker2", f"""sed -i 's/"slot2": 2/"slot2": 5/' {UNIT}""")
+    root("worker2", "chmod 644 /etc/ray/token && systemctl daemon-reload && systemctl restart ray")
     drift = finding(site.verify(expect=1), "resource-quantity")
-    assert (drift["host"], drift["expected"], drift["actual"]) == ("worker3", 1, 5)
-    assert changed_hosts(site.play()) == {"worker3"}
-    assert root("worker3", f"cat {UNIT}") == unit
-    assert root("worker3", "stat -c %a /etc/ray/token") == "640"
-    assert "MINE=1" in root("worker3", "systemctl show ray -P Environment")
+    assert (drift["host"], drift["expected"], drift["actual"]) == ("worker2", 2, 5)
+    assert changed_hosts(site.play()) == {"worker2"}
+    assert root("worker2", f"cat {UNIT}") == unit
+    assert root("worker2", "stat -c %a /etc/ray/token") == "640"
+    assert "MINE=1" in root("worker2", "systemctl show ray -P Environment")
 
 
+@pytest.mark.cluster(SMALL)
 def test_the_roles_work_in_someone_elses_playbook(site):
-    site.set("worker3", ray_labels={"models": "yes"})
-    before = starts(*HOSTS)
+    site.set("worker2", ray_labels={"models": "yes"})
+    before = starts(*SMALL.hosts)
     done = site.play(ROOT / "examples/with_models/site.yml")
-    assert restarted(before) == {"worker3"}, words(done)
+    assert restarted(before) == {"worker2"}, words(done)
     assert "weights" in root("worker1", "cat /srv/models/detector.txt")
     assert changed_hosts(site.play()) == set()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.cluster(SMALL)
+@pytest.mark.looks
 def test_installed_outside_the_checkout(site, tmp_path, source):
     if source == "wheel":
         run(BIN / "uv", "build", "--quiet", "--out-dir", tmp_path)
         package = next(tmp_path.glob("*.whl"))
     else:
         package = f"rayfleet @ git+{ROOT.as_uri()}"
-    venv = tmp_path / "venv"
-    run(BIN / "uv", "venv", "--python", BIN / "python", venv)
-    run(BIN / "uv", "pip", "install", "--python", venv, package)
+    programs = install(package, tmp_path / "venv")
     options = {"cwd": tmp_path, "env": {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}}
-    root("worker3", "rm /usr/local/bin/ray-run")
-    done = run(venv / "bin/ansible-playbook", "rayfleet.cluster.site", "-i", site.path, **options)
-    assert changed_hosts(done) == {"worker3"}
-    assert str(venv) in done.stdout
-    assert "OK" in run(venv / "bin/ray-verify", "-i", site.path, **options).stdout
+    root("worker2", "rm /usr/local/bin/ray-run")
+    done = site.using(programs).play(**options)
+    assert changed_hosts(done) == {"worker2"}
+    assert str(programs.parent) in done.stdout
+    assert "OK" in run(programs / "ray-verify", "-i", site.path, **options).stdout
+
+
+@pytest.mark.cluster(SMALL)
+@pytest.mark.looks
+def test_the_last_release_can_verify_what_this_one_deployed(site, release):
+    assert site.using(release).verify()["findings"] == []

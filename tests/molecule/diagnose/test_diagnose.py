@@ -1,15 +1,14 @@
 import json
 import os
 import pty
-from contextlib import contextmanager
 
 import pytest
 
 import rayfleet
+from tests.molecule.clusters import HEAD_ONLY, SMALL
 from tests.molecule.harness import (
     BIN,
     ENV,
-    INVENTORIES,
     codes,
     finding,
     lab,
@@ -18,10 +17,9 @@ from tests.molecule.harness import (
     run,
     running,
     until,
-    words,
 )
 
-INVENTORY = INVENTORIES / "small"
+pytestmark = pytest.mark.cluster(SMALL)
 RESTART = "systemctl restart --no-block ray"
 
 WAITING = """
@@ -70,18 +68,12 @@ def diagnosed(site, code, *arguments):
     return finding(report, code)
 
 
-@contextmanager
-def broken(site, host, do, undo):
-    with meanwhile(host, do, undo):
-        yield
-    site.heals()
-
-
 def blocking(hook, port):
     chain = f"{{ type filter hook {hook} priority 0; tcp dport {port} iifname != lo drop; }}"
     return f"echo 'table inet test {{ chain block {chain}; }}' | nft -f -"
 
 
+@pytest.mark.looks
 def test_a_healthy_cluster_costs_one_trip_and_a_dead_proxy_does_not_matter(site):
     def logins(host):
         return root(host, "journalctl -t sudo | grep -c 'COMMAND=.*python' || true")
@@ -99,6 +91,7 @@ def test_a_healthy_cluster_costs_one_trip_and_a_dead_proxy_does_not_matter(site)
     }
 
 
+@pytest.mark.looks
 def test_the_api_and_every_format(site, tmp_path):
     report = rayfleet.verify(site.path, probe=True)
     assert report.ok
@@ -109,6 +102,7 @@ def test_the_api_and_every_format(site, tmp_path):
     assert list(site.verify("-l", "worker2")["hosts"]) == ["worker2"]
 
 
+@pytest.mark.looks
 def test_a_sudo_password_is_asked_for(site):
     rule = "echo 'ops ALL=(ALL) PASSWD: /bin/sh -c echo BECOME*' > /etc/sudoers.d/zz"
     with meanwhile("head", f"echo ops:sesame | chpasswd; {rule}", "rm /etc/sudoers.d/zz"):
@@ -144,6 +138,7 @@ def test_waiting_work_is_told_apart_and_a_busy_cluster_can_be_probed(site):
     assert report["hosts"]["worker1"]["live"]["in_use"] == {"CPU": 2, "slot1": 1}
 
 
+@pytest.mark.looks
 def test_drift_of_labels_address_version_and_membership(site):
     with site.edited("worker1", ray_labels={"rack": "a"}, ray_node_ip="10.78.0.0/24"):
         site.set("all", ray_version="2.60.0")
@@ -157,67 +152,37 @@ def test_drift_of_labels_address_version_and_membership(site):
 
 
 def test_a_stopped_service_and_a_host_that_is_off(site):
-    with broken(site, "worker1", "systemctl stop ray", RESTART):
-        lab("power-off", "worker2")
-        try:
-            assert diagnosed(site, "host-unreachable")["host"] == "worker2"
-            assert diagnosed(site, "service-stopped")["host"] == "worker1"
-        finally:
-            lab("power-on", "worker2")
-
-
-def test_a_crash_loop_fails_the_playbook_with_the_cause(site):
-    with site.edited("worker1", ray_env={"RAY_memory_usage_threshold": "2"}):
-        said = words(site.play(expect="failure"))
-        assert "[service-crashing] worker1" in said
-        assert "usage_threshold" in said
-    site.play()
+    root("worker1", "systemctl stop ray")
+    lab("power-off", "worker2")
+    assert diagnosed(site, "host-unreachable")["host"] == "worker2"
+    assert diagnosed(site, "service-stopped")["host"] == "worker1"
 
 
 def test_a_wrong_token_and_another_version(site):
-    token = "/etc/ray/token"
     relabel = (
-        "cd /opt/ray/current/lib/*/site-packages; sed -i s/{0}/{1}/ ray/_version.py; "
-        "mv ray-{0}.dist-info ray-{1}.dist-info"
+        "cd /opt/ray/current/lib/*/site-packages; sed -i s/2.61.0/2.60.0/ ray/_version.py; "
+        "mv ray-2.61.0.dist-info ray-2.60.0.dist-info"
     )
-    older, newer = relabel.format("2.61.0", "2.60.0"), relabel.format("2.60.0", "2.61.0")
-    wrong, right = f"cp -p {token} /root; echo wrong > {token}", f"cp -p /root/token {token}"
-    with (
-        broken(site, "worker1", f"{wrong}; {RESTART}", f"{right}; {RESTART}"),
-        meanwhile("worker2", f"{older}; {RESTART}", f"{newer}; {RESTART}"),
-    ):
-        assert diagnosed(site, "token-mismatch")["host"] == "worker1"
-        mismatch = diagnosed(site, "version-mismatch")
-        assert (mismatch["host"], mismatch["actual"]) == ("worker2", "Ray 2.60.0 on Python 3.11.2")
+    root("worker1", f"echo wrong > /etc/ray/token; {RESTART}")
+    root("worker2", f"{relabel}; {RESTART}")
+    assert diagnosed(site, "token-mismatch")["host"] == "worker1"
+    mismatch = diagnosed(site, "version-mismatch")
+    assert (mismatch["host"], mismatch["actual"]) == ("worker2", "Ray 2.60.0 on Python 3.11.2")
 
 
 def test_a_full_disk_and_a_blocked_port_on_the_way_out(site):
     full = "mount -t tmpfs -o size=1m full /var/lib/ray; cp /dev/zero /var/lib/ray/filler"
-    with (
-        broken(
-            site,
-            "worker1",
-            f"systemctl stop ray; {full}; {RESTART}",
-            f"systemctl stop ray; umount /var/lib/ray; {RESTART}",
-        ),
-        meanwhile(
-            "worker2",
-            f"systemctl stop ray; {blocking('output', 6379)}; {RESTART}",
-            "nft delete table inet test",
-        ),
-    ):
-        assert diagnosed(site, "disk-full")["host"] == "worker1"
-        blocked = diagnosed(site, "port-blocked")
-        assert "port 6379 (gcs) is blocked from worker2 to head" in blocked["message"]
+    root("worker1", f"systemctl stop ray; {full}; {RESTART}")
+    root("worker2", f"systemctl stop ray; {blocking('output', 6379)}; {RESTART}")
+    assert diagnosed(site, "disk-full")["host"] == "worker1"
+    blocked = diagnosed(site, "port-blocked")
+    assert "port 6379 (gcs) is blocked from worker2 to head" in blocked["message"]
 
 
 def test_nodes_that_look_alive_but_are_firewalled_or_frozen_fail_the_probe(site):
-    raylet = "$(pgrep -x raylet)"
-    with (
-        broken(site, "worker1", blocking("input", 6473), "nft delete table inet test"),
-        meanwhile("worker2", f"kill -STOP {raylet}", f"kill -CONT {raylet} || true"),
-    ):
-        report = site.verify("--probe", expect=1)
+    root("worker1", blocking("input", 6473))
+    root("worker2", "kill -STOP $(pgrep -x raylet)")
+    report = site.verify("--probe", expect=1)
     assert codes(report, "worker1") == {"probe-failed", "port-blocked"}
     assert (
         "6473 (object_manager) is blocked from head to worker1"
@@ -227,6 +192,7 @@ def test_nodes_that_look_alive_but_are_firewalled_or_frozen_fail_the_probe(site)
     assert codes(report, "head") == set()
 
 
+@pytest.mark.cluster(HEAD_ONLY)
 def test_a_head_that_cannot_be_asked_is_exit_3(site):
     token = "/etc/ray/token"
     with meanwhile(

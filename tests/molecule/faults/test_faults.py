@@ -4,20 +4,31 @@ import time
 import pytest
 
 from lab.faults import ALL, FAULTS, cut_off
+from tests.molecule.clusters import DEFAULT, HEAD_ONLY, SMALL
 from tests.molecule.harness import (
-    INVENTORIES,
     driver,
     lab,
-    meanwhile,
     restarted,
     root,
     running,
+    ssh,
     starts,
     task_on_worker1,
     until,
 )
 
-INVENTORY = INVENTORIES / "small"
+pytestmark = pytest.mark.cluster(SMALL)
+
+MARKS = {
+    "agent killed": pytest.mark.cluster(DEFAULT),
+    # These take long,
+    "worker cut off for 90 s": pytest.mark.drill,
+    "raylet frozen": pytest.mark.drill,
+    "GCS frozen": pytest.mark.drill,
+    # and these recover in the same way as another.
+    "head restarted": pytest.mark.drill,
+    "all booted, the head last": pytest.mark.drill,
+}
 
 SLOW_AGENT = """
 import sys, time
@@ -46,13 +57,27 @@ def node_ids(report):
     return {name: host["live"]["node_id"] for name, host in report["hosts"].items()}
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(f, id=f.name, marks=MARKS.get(f.name, ())) for f in FAULTS]
+)
 def test_the_cluster_recovers(site, fault):
     before, started = node_ids(site.heals()), starts(*fault.renews)
     fault.inject()
     until(lambda: time.sleep(1) or restarted(started) == set(fault.renews), 2 * fault.target + 60)
     after = node_ids(site.heals())
     assert {host for host in before if after[host] != before[host]} == set(fault.renews)
+
+
+def test_a_rebooted_worker_starts_afresh_and_joins_again(site):
+    def boot_id():
+        return root("worker1", "cat /proc/sys/kernel/random/boot_id", expect=None)
+
+    before = boot_id()
+    root("worker1", "touch /run/mine && nft add table inet mine")
+    ssh("worker1", "sudo systemctl reboot", expect=None)
+    until(lambda: boot_id() not in ("", before), 120)
+    assert root("worker1", "find /run -name mine; nft list tables") == ""
+    site.heals()
 
 
 def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
@@ -65,18 +90,21 @@ def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
     site.verify()
 
 
+@pytest.mark.cluster(DEFAULT)
 def test_a_node_starts_although_its_agent_takes_longer_than_the_raylet_waits(site):
     hook = "/opt/ray/current/lib/python3.11/site-packages/slow"
     slow_down = f"echo {shlex.quote(SLOW_AGENT)} > {hook}.py; echo import slow > {hook}.pth"
-    with meanwhile("worker1", slow_down, f"rm {hook}.py {hook}.pth"):
-        root("worker1", "systemctl restart ray")
-        started = starts("worker1")
-        until(lambda: root("worker1", "ss -Hltn sport = :52365"))
+    root("worker1", f"{slow_down}; systemctl restart ray")
+    started = starts("worker1")
+    until(lambda: root("worker1", "ss -Hltn sport = :52365"))
     site.verify("--probe")
     assert restarted(started) == set()
 
 
+@pytest.mark.cluster(HEAD_ONLY)
 def test_old_sessions_are_pruned_and_nothing_lives_in_tmp():
+    for _ in range(4):
+        root("head", "systemctl restart ray")
     sessions = root("head", "ls -d /var/lib/ray/tmp/session_2*").split()
     assert len(sessions) == 5  # three old ones, the one before this start, and the live one
     assert root("head", "readlink -f /var/lib/ray/tmp/session_latest") in sessions

@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from tests.molecule.clusters import LOCKED_DOWN
 from tests.molecule.harness import (
     BIN,
     ENV,
-    INVENTORIES,
     changed_hosts,
     codes,
     driver,
@@ -23,7 +25,7 @@ from tests.molecule.harness import (
     words,
 )
 
-INVENTORY = INVENTORIES / "site"
+pytestmark = pytest.mark.cluster(LOCKED_DOWN)
 HOSTS = ("head", "worker1", "worker2")
 HEAD = "10.78.0.10"
 USERS_SECRET = "a-secret-of-the-users"
@@ -73,11 +75,18 @@ def token():
     return root("head", "cat /etc/ray/token")
 
 
+def declare_app(site):
+    root("head", "cat > /srv/pipeline.py", stdin=PIPELINE)
+    app = {"command": "python pipeline.py", "working_dir": "/srv", "env": {"MODE": "fast"}}
+    site.set("head", ray_apps={"pipeline": app})
+
+
 def reaches(source, address, port):
     script = f"import socket; socket.create_connection(('{address}', {port}), 2)"
     return ssh(source, "python3 -", stdin=script, expect=None).returncode == 0
 
 
+@pytest.mark.looks
 def test_debian_12_and_13_form_one_cluster_on_rays_own_network(site):
     hosts = site.verify("--probe")["hosts"]
     assert [host["live"]["address"] for host in hosts.values()] == [
@@ -90,6 +99,7 @@ def test_debian_12_and_13_form_one_cluster_on_rays_own_network(site):
     assert "ran on head worker1 worker2" in driver(example("whole_cluster"), user="alice")
 
 
+@pytest.mark.looks
 def test_every_port_that_takes_work_wants_the_token():
     answers = dict(line.split() for line in driver(WITHOUT_THE_TOKEN).splitlines())
     assert answers == dict.fromkeys(("6379", "6472", "10001"), "UNAUTHENTICATED") | dict.fromkeys(
@@ -97,6 +107,7 @@ def test_every_port_that_takes_work_wants_the_token():
     )
 
 
+@pytest.mark.looks
 def test_tls_is_on_and_each_node_has_a_key_of_its_own():
     assert len({root(host, "sed -n 2,3p /etc/ray/tls/node.pem") for host in HOSTS}) == 3
     assert root("worker1", "ls /etc/ray/ca", expect=2) == ""
@@ -132,6 +143,7 @@ def test_the_firewall_admits_the_cluster_and_follows_it_without_a_restart(site):
     assert restarted(before) == set()
 
 
+@pytest.mark.looks
 def test_devices_paths_and_logical_gpus_work_under_the_hardening():
     root("worker1", "mknod -m 660 /dev/video0 c 1 5 && chgrp video /dev/video0")
     script = """
@@ -149,6 +161,7 @@ def train():
 print(*ray.get([capture.remote(), train.remote()]))
 """
     assert "(4, False) ('worker2', 2)" in driver(script)
+    root("worker1", "rm /dev/video0 /usr/local/share/frames/one")
 
 
 def test_cards_come_from_nvidia_smi_and_a_subset_can_be_chosen(site):
@@ -166,6 +179,7 @@ def test_cards_come_from_nvidia_smi_and_a_subset_can_be_chosen(site):
     assert "['1', '3']" in driver(f"import ray; print(ray.get({task}.remote()))")
 
 
+@pytest.mark.looks
 def test_a_job_is_submitted_from_this_machine_through_a_tunnel(site):
     script = """
 import json, os, urllib.request
@@ -198,13 +212,10 @@ def test_prometheus_scrapes_every_node(site, tmp_path):
         return all(t["health"] == "up" for t in targets) and {t["labels"]["host"] for t in targets}
 
     assert until(all_up) == set(HOSTS)
-    root("head", "systemctl disable --now prometheus && rm /etc/prometheus/ray-token")
 
 
 def test_an_app_comes_back_after_a_power_cut_and_one_that_is_down_is_reported(site):
-    root("head", "cat > /srv/pipeline.py", stdin=PIPELINE)
-    app = {"command": "python pipeline.py", "working_dir": "/srv", "env": {"MODE": "fast"}}
-    site.set("head", ray_apps={"pipeline": app})
+    declare_app(site)
     before = starts(*HOSTS)
     assert changed_hosts(site.play()) == {"head"}
     assert restarted(before) == set()
@@ -220,8 +231,14 @@ def test_an_app_comes_back_after_a_power_cut_and_one_that_is_down_is_reported(si
     assert finding(site.verify(expect=1), "app-down")["subject"] == "pipeline"
     site.play()
 
+    site.set("head", ray_apps={})
+    site.play()
+    assert root("head", "find /etc/systemd/system -name 'ray-app-*'") == ""
+
 
 def test_rotating_replaces_the_secrets_despite_the_app_and_shows_none(site, tmp_path):
+    declare_app(site)
+    site.play()
     old_token = token()
     root("worker1", "cp -rp /etc/ray/token /etc/ray/tls /root")
     site.set("all", ray_env={"API_KEY": USERS_SECRET, "NEW": "1"})
@@ -286,12 +303,11 @@ print(new.sign(authority, hashes.SHA256()).public_bytes(pem.Encoding.PEM).decode
     root("worker2", f"sed -i '/BEGIN CERT/,$d' {pem} && cat >> {pem}", stdin=short)
     assert codes(site.verify(), "worker2") == {"certificate-expiring"}
 
-    site.set("head", ray_apps={})
     site.set("all", ray_firewall=False, ray_serial=2)
     site.set("worker1", ray_node_ip="10.77.0.11")
     said = words(site.play())
     assert "worker2: issue a certificate: it has 5 days left" in said
     assert "worker1: issue a certificate: it is not for 10.77.0.11" in said
     assert site.verify()["findings"] == []
-    assert root("head", "ls /etc/systemd/system | grep ^ray- | grep -v wants", expect=1) == ""
+    assert root("head", "find /etc/systemd/system -name ray-firewall.service") == ""
     assert reaches("outsider", HEAD, 6379)
