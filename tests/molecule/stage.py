@@ -41,12 +41,13 @@ class Stage:
 
     def _prepare(self, cluster):
         """See to it that the cluster's saved disks are what today's code makes."""
-        if cluster in self.usable:
-            if not self.usable[cluster]:
-                pytest.fail(f"{cluster.name} could not be deployed; see the first error")
+        if self.usable.get(cluster) is False:
+            pytest.fail(f"{cluster.name} could not be deployed; see the first error")
+        saved = f"{cluster.name}/{names(cluster)[0]}" in layers.saved()
+        if saved and cluster in self.usable:
             return
         self.usable[cluster] = False
-        if f"{cluster.name}/{names(cluster)[0]}" in layers.saved():  # kept from an earlier run
+        if saved:  # by an earlier run
             self._restore(cluster)
             if changed_hosts(self.site(cluster).play()):
                 self._save(cluster)
