@@ -1,5 +1,6 @@
 """`rayfleet check` through Ansible. A run takes over a second, so cases share inventories."""
 
+import ast
 import json
 import os
 import subprocess
@@ -17,6 +18,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 
+import rayfleet as api
 from rayfleet._ansible.variables import Inventory
 from rayfleet._cli.main import rayfleet
 from rayfleet._findings import RefusalError
@@ -49,6 +51,8 @@ FORMS = {
     "inventory/host_vars/w2.yml": encrypted("ray_labels: {version: 1.10}"),
     "inventory/host_vars/w3.yml": """
         cores: "{{ ansible_facts.processor_vcpus }}"
+        ray_worker_temp_dir: /scratch
+        ray_temp_dir: "{{ ray_worker_temp_dir }}"
         ray_resources:
           borrowed: "{{ hostvars.head.ray_resources.vaulted | int * 2 }}"
           indirect: "{{ cores }}"
@@ -62,7 +66,7 @@ FORMS = {
 }
 MISTAKES = {
     "inventory/hosts": HOSTS + "twin ansible_host=w3 ansible_port=22\n",
-    "inventory/host_vars/head.yml": f"ray_auth_token: {inline(SECRET)}",
+    "inventory/host_vars/head.yml": f"ray_tracing: 1\nray_auth_token: {inline(SECRET)}",
     "inventory/host_vars/w1.yml": """
         cores: "{{ ansible_facts.processor_vcpus }}"
         ray_resources: {a: "{{ cores }}", b: "{{ ansible_facts | length + absent }}", 1.10: 1}
@@ -73,6 +77,12 @@ BROKEN_YAML = {
     "inventory/hosts": HOSTS,
     "inventory/host_vars/w2.yml": f"ray_auth_token: {SECRET}: x",
 }
+BROKEN_FOR_ALL = {
+    "inventory/hosts": HOSTS,
+    "inventory/group_vars/all.yml": encrypted(f"ray_tls: true\nray_auth_token: {SECRET}: x"),
+    "password": "password",
+}
+ALIASES = "l0: &l0 [x]\n" + "".join(f"l{n + 1}: &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in range(10))
 BROKEN_INI = {"inventory/a": f"\ufeff{HOSTS}", "inventory/b": f"w1 ray_auth_token='{SECRET}"}
 
 
@@ -92,12 +102,17 @@ class Outcome:
 Runs = Mapping[str, Future[Outcome]]
 
 
-def check(folder: Path, files: Mapping[str, str], *arguments: str) -> Outcome:
+def write(folder: Path, files: Mapping[str, str]) -> Path:
     for name, text in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
         path.chmod(0o700 if text.startswith("#!") else 0o600)
+    return folder
+
+
+def check(folder: Path, files: Mapping[str, str], *arguments: str) -> Outcome:
+    write(folder, files)
     command = [str(Path(sys.executable).with_name("rayfleet")), "check", "--format=json"]
     result = subprocess.run(
         [*command, "-i", "inventory", *arguments],
@@ -146,6 +161,8 @@ def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runs]:
         "forms": (FORMS, ["-i", "dynamic", "--vault-password-file=password"]),
         "mistakes": (MISTAKES, []),
         "broken yaml": (BROKEN_YAML, []),
+        "broken for all": (BROKEN_FOR_ALL, ["--vault-password-file=password", "--limit=w2"]),
+        "no host": ({"inventory/hosts": HOSTS + "[web]\nshop\n"}, ["--limit=web"]),
         "unread": (BROKEN_INI, ["-i", "mistyped"]),
         "empty": ({"inventory/hosts": ""}, []),
     }
@@ -216,6 +233,8 @@ def test_mistakes_come_together(runs: Runs) -> None:
     ("name", "code", "words"),
     [
         ("broken yaml", "inventory-unreadable", "host_vars/w2.yml:1:"),
+        ("broken for all", "inventory-unreadable", "group_vars/all.yml:2:24"),
+        ("no host", "host-unknown", "none of the cluster's hosts is selected"),
         ("unread", "inventory-unreadable", "byte order mark"),
         ("unread", "inventory-unreadable", "mistyped as an inventory: No such file"),
         ("empty", "head-count", "ray_head has no host"),
@@ -246,3 +265,52 @@ def test_the_ports_go_to_a_file_and_warnings_are_still_shown(tmp_path, capsys):
     assert rayfleet(["check", "-i", str(tmp_path / "hosts"), "--ports", "-o", str(ports)]) == 0
     assert ["6379", "gcs", "head"] in map(str.split, ports.read_text().splitlines())
     assert "warning [more-units-than-cpus] head, w1, w2, w3:" in capsys.readouterr().err
+
+
+def test_aliases_that_never_end_are_refused_and_others_are_not(tmp_path):
+    uses = "ray_resources: {a: *l10}\nray_env: {A: *l6}\nray_users: '{{ l10 | default([]) }}'\n"
+    table = "".join(f"  host{n}: *row\n" for n in range(5000))
+    texts = {
+        "refused": f"{ALIASES}{uses}ray_labels: &self {{a: *self}}",
+        "unused": f"{ALIASES}ray_resources: {{a: 1}}",
+        "table": f"table:\n  w1: &row {{detector: 2, tracker: 4, stream: 8}}\n{table}"
+        "ray_resources: '{{ table.w1 }}'",
+    }
+    refused, unused, table = check_each(
+        tmp_path,
+        *(write(tmp_path / n, {"hosts": HOSTS, "host_vars/w1.yml": t}) for n, t in texts.items()),
+    )
+    assert {(f["code"], f["message"].partition(":")[0]) for f in refused.report["findings"]} == {
+        ("limit-exceeded", f"ray_{name}") for name in ("resources", "env", "users", "labels")
+    }
+    assert unused.declared("resources")["w1"] == {"a": 1}
+    assert table.declared("resources")["w1"]["stream"] == 8
+
+
+@pytest.mark.parametrize("source", ["inventory", "inventory/hosts.yml", None])
+def test_aliases_in_the_inventory_file_are_refused_before_ansible_starts(
+    source, tmp_path, monkeypatch
+):
+    variables = indent(f"{ALIASES}ray_env: {{A: *l10}}", " " * 10)
+    hosts = f"all:\n  children:\n    ray_head:\n      hosts:\n        head:\n{variables}"
+    config = "[defaults]\ninventory = inventory"
+    monkeypatch.chdir(write(tmp_path, {"inventory/hosts.yml": hosts, "ansible.cfg": config}))
+    monkeypatch.setenv("ANSIBLE_CONFIG", "ansible.cfg")
+    monkeypatch.setattr("rayfleet._ansible.runner.Runner", None)
+    finding = api.check(source or []).findings[-1]
+    assert finding.code == "limit-exceeded"
+    assert finding.message.startswith("ray_env in ")
+
+
+def test_nothing_is_imported_from_ansibles_internals():
+    root = Path(__file__).parents[2]
+    paths = [p for folder in root.glob("[a-z]*/") for p in folder.rglob("*.py")]
+    imported = {
+        f"{getattr(node, 'module', None) or ''}.{name.name}".strip("."): path
+        for path in paths
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in node.names
+    }
+    assert "ansible.errors.AnsibleError" in imported
+    assert not {n: p for n, p in imported.items() if n.startswith("ansible.") and "._internal" in n}

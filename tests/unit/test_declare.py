@@ -1,20 +1,21 @@
 """From variables to specs and findings, with no Ansible."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from rayfleet._declare.catalog import VARIABLES
+from rayfleet._declare.catalog import CLUSTER_WIDE, VARIABLES
 from rayfleet._declare.checks import Check
 from rayfleet._declare.fits import parse_needs, with_fits
 from rayfleet._declare.fleet import MAX_HOSTS, declare
 from rayfleet._declare.node import HostVariables
-from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
+from rayfleet._declare.software import DEFAULT_RAY, HostPython, PythonArchive, PythonVersion
 from rayfleet._declare.spec import Fleet
 from rayfleet._declare.typos import is_ours
 from rayfleet._declare.values import Untemplated
-from rayfleet._findings import Code, RefusalError
+from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._report import Fit, Report
 from rayfleet._verify.report import declared_report
 
@@ -24,17 +25,19 @@ SECRET = "hunter2"
 FACT = Untemplated("facts")
 
 
-def fleet_of(base: Path = Path("/inventory"), /, **hosts: dict[str, Any]) -> Fleet:
+def variables_of(name: str, given: dict[str, Any], base: Path = Path()) -> HostVariables:
+    ours = {key: value for key, value in given.items() if is_ours(key)}
+    others = [key for key in given if key.startswith("ray") and key not in ours]
+    return HostVariables(name, ours, others, given.get("ansible_host", ""), base=base)
+
+
+def fleet_of(
+    base: Path = Path("/inventory"), only: set[str] | None = None, /, **hosts: dict[str, Any]
+) -> Fleet:
     """The first host is the head."""
-
-    def variables(name: str) -> HostVariables:
-        ours = {key: value for key, value in hosts[name].items() if is_ours(key)}
-        address = hosts[name].get("ansible_host", "")
-        others = [key for key in hosts[name] if key.startswith("ray") and key not in ours]
-        return HostVariables(name, ours, others, address, base=base)
-
     head, *workers = hosts
-    return declare({"ray_head": [head], "ray_worker": workers}, variables)
+    groups = {"ray_head": [head], "ray_worker": workers}
+    return declare(groups, lambda name: variables_of(name, hosts[name], base), only)
 
 
 def offered(**variables: Any) -> dict[str, int | None]:
@@ -401,3 +404,199 @@ def test_a_guard_may_be_among_resources_that_wait_for_facts():
 @pytest.mark.parametrize("name", ["ray_check", "ray_holds", "ray_options", "ray_protect_works"])
 def test_a_name_close_to_an_added_variable_still_deploys(name):
     assert [finding.severity for finding in fleet_of(head={name: 1}).findings] == ["warning"]
+
+
+SETTINGS = {
+    "ray_cluster_name": "shop",
+    "ray_version": "2.58.0",
+    "ray_extras": ["serve"],
+    "ray_auth": False,
+    "ray_auth_token": SECRET,
+    "ray_tls": True,
+    "ray_tls_days": 30,
+    "ray_firewall": True,
+    "ray_firewall_allow": ["192.0.2.0/24"],
+    "ray_dashboard_host": "0.0.0.0",
+    "ray_allow_open_dashboard": True,
+    "ray_head_storage": "disk",
+    "ray_apps": {"a": {"command": "x"}},
+    "ray_serial": 2,
+    "ray_protect_work": True,
+    "ray_interrupt_jobs": True,
+    "ray_gather_facts": True,
+    "ray_wheelhouse": "wheels",
+    "ray_pip_index_url": "https://example.org/a",
+    "ray_pip_extra_index_urls": ["https://example.org/b"],
+    "ray_python_mirror": "https://example.org/c",
+}
+
+
+@pytest.mark.parametrize("name", [variable.name for variable in CLUSTER_WIDE.values()])
+def test_a_role_sees_the_settings_of_the_whole_fleet(name):
+    for value in (SETTINGS[name], {"wrong": 1}):
+        for giver in ("head", "w2"):
+            hosts = {"head": {}, "w1": {}, "w2": {}, giver: {name: value}}
+            whole = fleet_of(Path(), **hosts)
+            assert whole.findings or whole.settings != fleet_of(head={}).settings
+            for only in ({"head"}, {"w1"}):
+                part = fleet_of(Path(), only, **hosts)
+                assert (part.settings, part.findings) == (whole.settings, whole.findings)
+                assert set(part.nodes) == only
+
+
+def test_a_role_is_not_refused_for_what_is_wrong_with_other_hosts():
+    wrong = {"ray_resources": {"a": -1}, "ray_env": FACT, "ray_resource": 1, "ray_hold": True}
+    fleet = fleet_of(
+        Path(),
+        {"w1"},
+        head=wrong | {"ray_serial": FACT, "ray_auth_token": Untemplated("undefined")},
+        w1={"ray_auth_token": SECRET},
+    )
+    [finding] = fleet.findings
+    assert (finding.severity, finding.host) == ("warning", "head")
+    assert finding.message.startswith("ray_serial uses")
+    assert fleet.settings.token == SECRET
+
+
+def test_a_role_goes_by_what_its_plays_tasks_have_set():
+    def variables(name):
+        if name == "closed":
+            raise RefusalError(Finding(Code.INVENTORY_UNREADABLE, name, "encrypted", ""))
+        if name == "head":
+            return variables_of(name, {"ray_version": "2.58.0"})
+        given = {"ray_version": "2.60.0", "ray_tls": True}
+        return replace(variables_of(name, given), set_by_tasks=set(given))
+
+    fleet = declare({"ray_head": ["head"], "ray_worker": ["w", "closed"]}, variables, {"w"})
+    assert (fleet.settings.version, fleet.settings.tls) == ("2.60.0", True)
+    assert [(f.host, f.severity) for f in fleet.findings] == [("closed", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("group", "given", "words"),
+    [
+        ("ray_worker_nodes", {}, "group ray_worker_nodes"),
+        ("gpu-ray-nodes", {"ray_resources": {"a": 1}}, "group gpu-ray-nodes"),
+        ("workers", {}, "group workers"),
+        ("cameras", {"ray_resources": {"a": 1}}, "ray_resources is set outside"),
+        ("ungrouped", {"ray_resources__a": {"a": 1}}, "ray_resources is set outside"),
+        ("array_nodes", {"ray_version": "2.60.0"}, None),
+        ("ray_clients", {}, None),
+    ],
+)
+def test_hosts_that_are_left_out(group, given, words):
+    hosts = {"head": {}, "stray": given}
+    groups = {"all": list(hosts), "ray_head": ["head"], group: ["stray"]}
+    findings = declare(groups, lambda name: variables_of(name, hosts[name])).findings
+    assert [f.severity for f in findings] == (["warning"] if words else [])
+    assert all(words in f.message and f.message.endswith("leaves out stray") for f in findings)
+
+
+# Those of Ray 2.61.0.
+START_FLAGS = """
+    node-ip-address address port node-name redis-username redis-password redis-shard-ports
+    object-manager-port node-manager-port min-worker-port max-worker-port worker-port-list
+    ray-client-server-port memory object-store-memory num-cpus num-gpus resources head
+    include-dashboard dashboard-host dashboard-port dashboard-agent-listen-port
+    dashboard-agent-grpc-port runtime-env-agent-port block plasma-directory
+    object-spilling-directory autoscaling-config no-redirect-output temp-dir system-config
+    enable-object-reconstruction metrics-export-port no-monitor tracing-startup-hook
+    ray-debugger-external disable-usage-stats labels labels-file include-log-monitor
+    enable-resource-isolation system-reserved-cpu system-reserved-memory cgroup-path
+    proxy-server-url
+"""
+
+
+@pytest.mark.parametrize("prefix", ["ray_", "ray_head_", "ray_worker_"])
+def test_no_variable_named_after_a_flag_is_ignored_silently(prefix):
+    names = {prefix + flag.replace("-", "_") for flag in START_FLAGS.split()} - set(VARIABLES)
+    assert {f.subject for f in fleet_of(head=dict.fromkeys(names, 1)).findings} == names
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("ray_object_manager_port", "ray_ports: {object_manager: ...}"),
+        ("ray_client_server_port", "ray_ports: {client: ...}"),
+        ("ray_worker_num_gpus", "ray_resources: {GPU: ...}? What is for one group goes in"),
+        ("ray_head_env", "ray_env? What is for one group goes in group_vars/ray_head."),
+        ("ray_worker_version", "ray_version? If"),
+        (f"ray_auth_token:{SECRET * 2}", "space after the colon"),
+    ],
+)
+def test_a_variable_that_has_no_effect_is_a_warning(name, words):
+    [finding] = fleet_of(head={name: 1}).findings
+    assert finding.severity == "warning"
+    assert words in finding.hint
+    assert SECRET not in repr(finding)
+
+
+@pytest.mark.parametrize(
+    ("name", "items"),
+    [
+        ("ray_users", ["ann", "ben"]),
+        ("ray_service_groups", ["video", "render"]),
+        ("ray_writable_paths", ["/a", "/b"]),
+        ("ray_extra_path", ["/b", "/a"]),
+        ("ray_gpus", ["00", "1"]),
+        ("ray_extras", ["default", "serve"]),
+        ("ray_firewall_allow", ["192.0.2.1", "198.51.100.0/24"]),
+        ("ray_pip_extra_index_urls", ["https://a:b,c@example.org/b", "https://example.org/a"]),
+    ],
+)
+def test_a_list_typed_with_commas(name, items):
+    proper = fleet_of(head={name: items})
+    assert not proper.findings
+    assert "https://a:b,c@example.org/b" in proper.settings.extra_index_urls or "url" not in name
+    for typed in (",".join(items), ", ".join(items), f"[{', '.join(items)}]", [",".join(items)]):
+        assert fleet_of(head={name: typed}) == proper
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"ray_resources": {"camera:2": None}}, "space is missing after the colon in camera"),
+        ({"ray_resources": {"a": {"per": {"CPU:2": None}}}}, "space is missing"),
+        ({"ray_resources": "camera:2"}, "a space after each colon"),
+        ({"ray_ports": {"gcs:7000": None}}, "space is missing"),
+        (checking(**{"every:5": None}), "space is missing"),
+        ({"ansible_host": "192.0.2.300"}, "no host can have this address"),
+        ({"ansible_host": "192.0.2.1.5"}, "no host can have this address"),
+        ({"ansible_host": "192.0.2,1"}, "no host can have this address"),
+        ({"ray_version": 2.58}, "as in 2.58.0."),
+        ({"ray_version": "==2.55.1"}, "as in 2.55.1."),
+        ({"ray_version": 2.6}, f"as in {DEFAULT_RAY}."),
+        ({"ray_version": "2.40"}, f"as in {DEFAULT_RAY}."),
+    ],
+)
+def test_what_is_said_of_a_slip(variables, words):
+    [finding] = fleet_of(head=variables).findings
+    assert finding.is_error
+    assert words in str(finding)
+
+
+@pytest.mark.parametrize("address", ["192.0.2.010", "10.1", "300", "192.0.2.300.example.org"])
+def test_odd_addresses_that_ssh_can_reach(address):
+    assert not fleet_of(head={"ansible_host": address}).findings
+
+
+def test_the_dashboard_on_localhost():
+    fleet = fleet_of(head={"ray_dashboard_host": "localhost", "ray_auth": False})
+    assert (str(fleet.settings.dashboard_host), fleet.findings) == ("127.0.0.1", ())
+
+
+@pytest.mark.parametrize(
+    ("extra", "has_dashboard"),
+    [
+        *((name, True) for name in ("serve-grpc", "Serve_Async_Inference", "all-cpp", "llm")),
+        *((name, False) for name in ("data", "cpp")),
+    ],
+)
+def test_extras(extra, has_dashboard):
+    fleet = fleet_of(head={"ray_extras": [extra]})
+    assert (fleet.settings.has_dashboard, fleet.findings) == (has_dashboard, ())
+
+
+def test_a_mistyped_extra_is_a_warning():
+    [finding] = fleet_of(head={"ray_extras": ["srve"]}).findings
+    assert (finding.severity, finding.hint) == ("warning", "Did you mean serve?")

@@ -152,7 +152,8 @@ argument_specs:
       ray_dashboard_host:
         type: str
         description: >-
-          The IPv4 address that the dashboard listens on. Cluster-wide. Default: C(127.0.0.1).
+          The IPv4 address that the dashboard listens on, or C(localhost). Cluster-wide. Default:
+          C(127.0.0.1).
       ray_allow_open_dashboard:
         type: raw
         description: >-

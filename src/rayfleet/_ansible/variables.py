@@ -6,32 +6,32 @@ manager. That is semi-private, which is why no other module touches it.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable, AnsibleValueOmittedError
 from ansible.inventory.manager import IGNORED
-from ansible.module_utils._internal._datatag import AnsibleTagHelper
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.parsing.dataloader import DataLoader
-from ansible.parsing.vault import VaultSecretsContext
 from ansible.template import trust_as_template
 from ansible.utils.path import unfrackpath
 
+from rayfleet._ansible.origins import as_spelled, origin_of
+from rayfleet._declare import aliases
 from rayfleet._declare.node import HostVariables
 from rayfleet._declare.sources import VAULT_HINT, is_payload, unread_source, without_quotations
 from rayfleet._declare.typos import is_ours
-from rayfleet._declare.values import Untemplated, spelled
+from rayfleet._declare.values import Untemplated
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 
 _OMITTED = object()
 _FACTS_PENDING = "the facts are not gathered yet"
 _FACT = re.compile(r"'ansible_(?!(host|port|user|password|connection)'|ssh_(?!host_key)|become)")
-_NUMBER = r"([\w.+-]+(?::\d[\d.]*)*)"
+_TOO_MANY_ALIASES = "its aliases expand too far"
+# What Ansible itself adds to a host's variables, and which may be as large as the inventory.
+_ANSIBLES_OWN = re.compile(r"ansible_\w+|groups|group_names|hostvars|play_hosts|vars")
 
 
 class Inventory:
@@ -43,6 +43,7 @@ class Inventory:
         self.groups: Mapping[str, list[str]] = self._inventory.get_groups_dict()
         # Left to itself, the manager lists the play's hosts again for each host.
         self._play_hosts = [host.name for host in self._inventory.get_hosts(self._play.hosts)]
+        self._measured: dict[int, tuple[object, bool]] = {}
         refuse_errors(map(unread_source, self._unread_files()))
 
     def _unread_files(self) -> Iterator[Path]:
@@ -67,13 +68,39 @@ class Inventory:
             )
         except AnsibleError as error:
             raise RefusalError(_unreadable(name, error)) from None
-        templar = self._templar.copy_with_new_env(available_variables=variables)
-        gathers = _template(variables.get("ray_gather_facts"), templar)
+        usable = variables | {key: _failing(_TOO_MANY_ALIASES) for key in self._runaways(variables)}
+        templar = self._templar.copy_with_new_env(available_variables=usable)
+        gathers = _template(usable.get("ray_gather_facts"), templar)
         if boolean(str(gathers), strict=False) and not _has_facts(variables):
-            # A failure that default() cannot hide: a deploy would not see that default.
-            failing = trust_as_template(f"{{{{ undef() | mandatory('{_FACTS_PENDING}') }}}}")
-            templar.available_variables = {**variables, "ansible_facts": failing}
-        return host_variables(name, variables, templar)
+            templar.available_variables = usable | {"ansible_facts": _failing(_FACTS_PENDING)}
+        caches = (self._manager._vars_cache, self._manager._nonpersistent_fact_cache)
+        by_tasks = {key for cache in caches for key in cache.get(name, ())}
+        return replace(host_variables(name, variables, templar), set_by_tasks=by_tasks)
+
+    def _runaways(self, variables: Mapping[str, Any]) -> Iterator[str]:
+        """Those that Jinja must not expand. Hosts share their groups' values: measure each once."""
+        for key, value in variables.items():
+            if isinstance(value, dict | list) and not _ANSIBLES_OWN.fullmatch(str(key)):
+                if id(value) not in self._measured:
+                    self._measured[id(value)] = value, aliases.exceed(value, aliases.MAX_IN_OTHERS)
+                if self._measured[id(value)][1]:
+                    yield key
+
+
+def unreadable_for(play: Any) -> Finding | None:
+    """Why Ansible will stop before a play's first task, if it is for a file that it cannot read."""
+    manager = play.get_variable_manager()
+    for host in manager._inventory.get_hosts(play.hosts, order=play.order)[:1]:
+        try:
+            manager.get_vars(host=host)
+        except AnsibleError as error:
+            return _unreadable(host.name, error)
+    return None
+
+
+def _failing(why: str) -> Any:
+    """A value whose use fails, in a way that default() cannot hide."""
+    return trust_as_template(f"{{{{ undef() | mandatory('{why}') }}}}")
 
 
 def _files(source: Path) -> Iterator[Path]:
@@ -90,7 +117,7 @@ def _files(source: Path) -> Iterator[Path]:
 def _unreadable(host: str, error: AnsibleError) -> Finding:
     said = without_quotations(str(error.message))
     # The plugin for host_vars and group_vars wraps the error that knows the place.
-    origin = _origin(error.obj) or _origin(getattr(error.__context__, "obj", None))
+    origin = origin_of(error.obj) or origin_of(getattr(error.__context__, "obj", None))
     place = f" in {origin}" if origin else ""
     hint = VAULT_HINT if "vault secrets" in said else "Correct the file."
     message = f"its variables{place} cannot be read: {said}"
@@ -101,17 +128,44 @@ def _has_facts(variables: Mapping[str, Any]) -> bool:
     return "system" in variables.get("ansible_facts", {})
 
 
+class _OnDemand(Mapping[str, object]):
+    """Of a host outside the run few variables are wanted, and Jinja is slow and may run lookups."""
+
+    def __init__(self, keys: Iterable[str], value: Callable[[str], object]) -> None:
+        self._keys, self._value = dict.fromkeys(keys), value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: str) -> object:
+        if key not in self._keys:
+            raise KeyError(key)
+        return self._value(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
 def host_variables(name: str, variables: Mapping[str, Any], templar: Any = None) -> HostVariables:
+    @cache
     def value(key: str) -> Any:
-        templated = _template(variables.get(key), templar, key)
+        if aliases.exceed(written := variables.get(key), aliases.MAX_IN_OURS):
+            return Untemplated("aliases")
+        templated = _template(written, templar, key)
         return None if templated is _OMITTED else templated
 
     names = [key for key in variables if str(key)[:3].lower() == "ray"]
-    values = {key: value(key) for key in names if is_ours(key)}
+    ours = [key for key in names if is_ours(key)]
+    others = {str(key) for key in names}.difference(ours)
+    if others and templar:
+        others -= _words_in(variables[key] for key in ours)  # those have an effect, through Jinja
     is_local = value("ansible_connection") in ("local", "ansible.builtin.local")
-    address = value("ansible_host") or value("ansible_ssh_host")
-    if isinstance(address, Untemplated):
-        values["ansible_host"] = address
+    address_in = "ansible_host" if value("ansible_host") else "ansible_ssh_host"
+    if isinstance(address := value(address_in), Untemplated):
+        ours.append(address_in)
     route = (
         value("ansible_port") or value("ansible_ssh_port") or 22,
         value("ansible_ssh_common_args") or "",
@@ -119,13 +173,18 @@ def host_variables(name: str, variables: Mapping[str, Any], templar: Any = None)
     )
     return HostVariables(
         name=name,
-        values=values,
-        other_names=[str(key) for key in names if not is_ours(key)],
+        values=_OnDemand(ours, value),
+        other_names=others,
         ssh_address="localhost" if is_local else address if isinstance(address, str) else name,
         route=() if is_local else tuple(map(str, route)),
         base=Path(variables.get("inventory_dir") or Path.cwd()),
         has_facts=_has_facts(variables),
     )
+
+
+def _words_in(values: Iterable[object]) -> set[str]:
+    text = repr([value for value in values if not aliases.exceed(value, aliases.MAX_IN_OURS)])
+    return set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%].*?[%}]\}", text))))
 
 
 def _template(value: Any, templar: Any, key: object = None) -> Any:
@@ -150,6 +209,8 @@ def _failure(error: Exception, *, has_facts: bool) -> Untemplated:
     said = str(error)
     if _FACTS_PENDING in said:
         return Untemplated("facts")
+    if _TOO_MANY_ALIASES in said:
+        return Untemplated("aliases")
     if "undecryptable" in said or "vault secrets" in said:
         return Untemplated("vault")
     if not isinstance(error, AnsibleUndefinedVariable):
@@ -169,46 +230,5 @@ def plain(value: Any, key: object = None) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, int | float):
-        return _number(value, key)
+        return as_spelled(value, key)
     return "".join(str(value))
-
-
-def _number(value: float, key: object) -> float:
-    """With its spelling, looked up in the file that it came from."""
-    number = int(value) if isinstance(value, int) else float(value)
-    origin = _origin(value)
-    if origin is None or not origin.path:
-        return number
-    if origin.col_num:  # YAML, where the number may follow an anchor
-        line = "".join(_lines(origin.path)[origin.line_num - 1 : origin.line_num])
-        found = re.findall(rf"^(?:&\S+\s+)?{_NUMBER}", line[origin.col_num - 1 :])
-    elif isinstance(number, float) and key is not None:  # INI has only lines, and JSON not those
-        lines = _lines(origin.path)
-        text = "".join(lines[origin.line_num - 1 : origin.line_num] if origin.line_num else lines)
-        found = re.findall(
-            rf"""(?<![\w.-]){re.escape(str(key))}\\?["']?\s*[:=]\s*{_NUMBER}""", text
-        )
-    else:
-        return number
-    for spelling in found:
-        with suppress(yaml.YAMLError, ValueError):
-            if spelling == str(number) or yaml.safe_load(spelling) == number:
-                return spelled(number, spelling)
-    return number
-
-
-def _origin(value: object) -> Any:
-    candidates = (value, *AnsibleTagHelper.tags(value))
-    return next((tag for tag in candidates if hasattr(tag, "line_num")), None)
-
-
-@cache
-def _lines(path: str) -> list[str]:
-    """Through Ansible's loader, since the file may be encrypted."""
-    loader = DataLoader()
-    if vault := VaultSecretsContext.current(optional=True):
-        loader.set_vault_secrets(vault.secrets)
-    try:
-        return str(loader.get_text_file_contents(path)).removeprefix("\ufeff").splitlines()
-    except AnsibleError:
-        return []

@@ -14,10 +14,10 @@ from rayfleet._declare.hold import parse_hold
 from rayfleet._declare.values import (
     InvalidError,
     as_bool,
+    as_items,
     as_list,
     as_map,
     host_path,
-    is_list,
     local_path,
     matching,
     one_of,
@@ -51,8 +51,13 @@ _token = matching(r"\s*[!-~]+\s*", "Use printable ASCII with no spaces: `openssl
 _serial = matching(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "Use a number of hosts, or one like 25%.")
 
 
+def _urls(value: object) -> tuple[str, ...]:
+    """A URL can hold a comma, so only one before the next URL separates two."""
+    return tuple(map(_url, as_items(value, r",\s*(?=(?:https?|file)://)")))
+
+
 def _cards(value: object) -> tuple[int, ...]:
-    if not is_list(value):
+    if as_items(value) == [value]:
         hint = "List cards by index, as in [0, 1]. A number of GPUs goes in ray_resources."
         raise InvalidError("this could be a count or an index", hint)
     return set_of(whole_number(0, 255))(value)
@@ -126,7 +131,7 @@ PER_HOST = {
     ),
     "extra_path": Variable(
         "ray_extra_path",
-        lambda value: tuple(map(host_path, as_list(value))),
+        lambda value: tuple(map(host_path, as_items(value))),
         "A list of folders for the service's `PATH`, after the cluster's Python.",
     ),
     "gpus": Variable(
@@ -241,8 +246,8 @@ CLUSTER_WIDE = {
     ),
     "dashboard_host": Variable(
         "ray_dashboard_host",
-        network.parse_address,
-        "The IPv4 address that the dashboard listens on.",
+        network.parse_listening_address,
+        "The IPv4 address that the dashboard listens on, or `localhost`.",
         is_text=True,
     ),
     "allow_open_dashboard": Variable(
@@ -305,7 +310,7 @@ CLUSTER_WIDE = {
     ),
     "extra_index_urls": Variable(
         "ray_pip_extra_index_urls",
-        lambda value: tuple(map(_url, as_list(value))),
+        _urls,
         "A list of further package indexes.",
         secret=True,
     ),

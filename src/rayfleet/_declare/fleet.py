@@ -2,22 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from ipaddress import IPv4Address
-from typing import Any
 
 from packaging.version import Version
 
-from rayfleet._declare.catalog import CLUSTER_WIDE
+from rayfleet._declare.groups import check_outsiders, mistyped_group_vars
 from rayfleet._declare.network import HEAD_PORTS
-from rayfleet._declare.node import HostVariables, Reading, read_host
+from rayfleet._declare.node import HostVariables, read_host
+from rayfleet._declare.settings import agree, check_settings, consult
 from rayfleet._declare.software import FIRST_WITH_RESIZING
 from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP, Fleet, NodeSpec, Settings
-from rayfleet._declare.typos import mistyped_group_vars, mistyped_groups
 from rayfleet._findings import Code, Finding, some_of
 
 MAX_HOSTS = 5000
-_FIRST_WITH_DISK_STORAGE = Version("2.57.0")
 
 
 def declare(
@@ -25,7 +22,10 @@ def declare(
     variables_of_host: Callable[[str], HostVariables],
     only: Collection[str] | None = None,
 ) -> Fleet:
-    """Read the hosts of our two groups, or only some of them, and note all that is wrong."""
+    """Read the hosts of our two groups, or only some of them, and note all that is wrong.
+
+    The settings are always those of the whole fleet.
+    """
     heads, workers = groups.get(HEAD_GROUP, ()), groups.get(WORKER_GROUP, ())
     members = tuple(dict.fromkeys([*heads, *workers]))
     head = heads[0] if heads else ""
@@ -37,14 +37,17 @@ def declare(
     hosts = [variables_of_host(name) for name in members if only is None or name in only]
     readings = [read_host(host, "head" if host.name == head else "worker") for host in hosts]
     nodes = {reading.spec.name: reading.spec for reading in readings}
-    settings, disagreements = _agree(readings)
+    opinions, of_others = consult((n for n in members if n not in nodes), variables_of_host, hosts)
+    opinions |= {reading.spec.name: reading.opinions for reading in readings}
+    settings, disagreements = agree({name: opinions.get(name, {}) for name in members})
     findings = (
-        *mistyped_groups(groups),
+        *check_outsiders(groups, variables_of_host if only is None else None),
         *mistyped_group_vars({host.base for host in hosts}, groups),
         *_check_groups(heads, workers),
         *(finding for reading in readings for finding in reading.findings),
+        *of_others,
         *disagreements,
-        *_check_settings(settings, head),
+        *check_settings(settings, head),
         *_check_head_ports(nodes, head),
         *_check_guards(nodes.values(), settings),
         *(f for node in nodes.values() for f in node.packages.clashes(node.name, settings.version)),
@@ -69,61 +72,6 @@ def _check_groups(heads: Sequence[str], workers: Sequence[str]) -> Iterator[Find
             host,
             f"is in both {HEAD_GROUP} and {WORKER_GROUP}",
             f"Take it out of {WORKER_GROUP}: a head runs work too, unless it has CPU: 0.",
-        )
-
-
-def _agree(readings: Sequence[Reading]) -> tuple[Settings, list[Finding]]:
-    defaults = Settings()
-    agreed: dict[str, Any] = {}
-    findings = []
-    for field, variable in CLUSTER_WIDE.items():
-        opinions = [
-            (reading.spec.name, reading.settings.get(field, getattr(defaults, field)))
-            for reading in readings
-            if field in reading.settings or (variable.on_every_host and field not in reading.unread)
-        ]
-        if not opinions:
-            continue
-        first, agreed[field] = opinions[0]
-        if others := [(host, value) for host, value in opinions if value != agreed[field]]:
-            ours, theirs = _shown(agreed[field]), _shown(others[0][1])
-            if variable.secret:
-                ours, theirs = "one value", "another"
-            findings.append(
-                Finding(
-                    Code.SETTING_DISAGREES,
-                    others[0][0],
-                    f"{variable.name} is {ours} on {first} but {theirs} on "
-                    f"{some_of([host for host, value in others if value == others[0][1]])}",
-                    "A cluster has one value: set it once, in group_vars/all.",
-                    subject=variable.name,
-                )
-            )
-    return replace(defaults, **agreed), findings
-
-
-def _shown(setting: object) -> str:
-    if isinstance(setting, tuple):
-        return f"[{', '.join(map(str, setting))}]"
-    return str(setting).lower() if isinstance(setting, bool) else str(setting)
-
-
-def _check_settings(settings: Settings, head: str) -> Iterator[Finding]:
-    exposed = not settings.dashboard_host.is_loopback
-    if exposed and not settings.auth and not settings.allow_open_dashboard:
-        yield Finding(
-            Code.DASHBOARD_OPEN,
-            head,
-            f"with ray_auth off and ray_dashboard_host {settings.dashboard_host}, anyone who can "
-            "reach the dashboard can run code",
-            "Turn ray_auth on, or accept that with `ray_allow_open_dashboard: true`.",
-        )
-    if settings.head_storage == "disk" and Version(settings.version) < _FIRST_WITH_DISK_STORAGE:
-        yield Finding(
-            Code.VALUE_INVALID,
-            head,
-            f"ray_head_storage = 'disk': Ray {settings.version} has no disk storage",
-            f"Use Ray {_FIRST_WITH_DISK_STORAGE} or later, or memory.",
         )
 
 

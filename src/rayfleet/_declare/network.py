@@ -1,6 +1,7 @@
 """Addresses and ports as the inventory gives them."""
 
 import re
+import socket
 from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv4Network
 
@@ -85,6 +86,20 @@ def parse_address(value: object) -> IPv4Address:
         return IPv4Address(as_name(value, Code.ADDRESS_INVALID))
     except ValueError:
         raise _invalid("this is not an IPv4 address", "Write it like 192.0.2.10.") from None
+
+
+def parse_listening_address(value: object) -> IPv4Address:
+    return LOOPBACK if str(value).lower() == "localhost" else parse_address(value)
+
+
+def refuse_impossible(address: str) -> None:
+    """SSH would take 192.0.2.300 for a name. It does reach 192.0.2.010, so that passes."""
+    if re.fullmatch(r"[0-9]*([.,][0-9]*){3,}", address):
+        try:
+            socket.inet_aton(address)
+        except OSError:
+            hint = "Write four numbers from 0 to 255 with dots between, or a name."
+            raise _invalid("no host can have this address", hint) from None
 
 
 def parse_network(value: object) -> IPv4Network:

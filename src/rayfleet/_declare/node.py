@@ -1,18 +1,21 @@
 """One host's variables become its spec."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from rayfleet._declare import env, labels, network, resources
-from rayfleet._declare.catalog import CLUSTER_WIDE, PER_HOST, Variable
+from rayfleet._declare.catalog import CLUSTER_WIDE, PER_HOST
 from rayfleet._declare.checks import check_guard
+from rayfleet._declare.host import HostVariables as HostVariables
+from rayfleet._declare.host import read_fields
 from rayfleet._declare.layers import LayeredMap
 from rayfleet._declare.offer import work_out
 from rayfleet._declare.packages import read_packages
 from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
+from rayfleet._declare.settings import Opinions, opinions_of
 from rayfleet._declare.software import PythonArchive
 from rayfleet._declare.spec import WORKER_GROUP, NodeSpec
 from rayfleet._declare.typos import mistyped_variables
@@ -25,38 +28,19 @@ _ENV = LayeredMap("ray_env", env.parse_key, env.parse_value, secret=True)
 
 
 @dataclass(frozen=True)
-class HostVariables:
-    """What Ansible knows of a host, templated and in plain types."""
-
-    name: str
-    values: Mapping[str, object]
-    """Our variables, and `ansible_host` if it could not be templated."""
-    other_names: Collection[str] = ()
-    """The other variables whose names start with "ray"."""
-    ssh_address: str = ""
-    route: tuple[object, ...] = ()
-    """Whatever else tells two SSH targets at one address apart, such as the port."""
-    base: Path = Path()
-    has_facts: bool = False
-
-
-@dataclass(frozen=True)
 class Reading:
     spec: NodeSpec
-    settings: Mapping[str, Any]
-    """The cluster-wide settings that this host sets, by field."""
-    unread: Collection[str]
-    """Those that it sets to something wrong or not yet known, and so has no opinion on."""
+    opinions: Opinions
     findings: list[Finding]
 
 
 def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
     problems = Problems(host.name)
-    gather = _read_fields(CLUSTER_WIDE, host, Problems(host.name), only="gather_facts")
-    problems.facts_pending = bool(gather.get("gather_facts")) and not host.has_facts
+    gather = read_fields({"gather": CLUSTER_WIDE["gather_facts"]}, host, Problems(host.name))
+    problems.facts_pending = bool(gather.get("gather")) and not host.has_facts
     problems.findings += mistyped_variables(host.name, host.other_names)
 
-    fields = _read_fields(PER_HOST, host, problems)
+    fields = read_fields(PER_HOST, host, problems)
     if isinstance(fields.get("python"), Path):
         fields["python"] = PythonArchive(fields["python"])
     packages = read_packages(host.values, host.base, problems)
@@ -71,37 +55,14 @@ def read_host(host: HostVariables, role: Literal["head", "worker"]) -> Reading:
         complete=not any(isinstance(value, Untemplated) for value in host.values.values()),
         **fields,
     )
-    settings = _read_fields(CLUSTER_WIDE, host, problems)
-    unread = [field for field, _, _ in _given(CLUSTER_WIDE, host) if field not in settings]
-    problems.is_known("ansible_host", host.values.get("ansible_host"))
+    opinions = opinions_of(host, problems)
+    for name in ("ansible_host", "ansible_ssh_host"):
+        problems.is_known(name, host.values.get(name))
     _check_identity(spec, problems)
     _check_resources(spec, problems)
     _check_standing(spec, problems)
     spec = replace(spec, waits_for_facts=problems.waits_for_facts)
-    return Reading(spec, settings, unread, problems.findings)
-
-
-def _given(
-    table: Mapping[str, Variable], host: HostVariables
-) -> Iterator[tuple[str, Variable, object]]:
-    for field, variable in table.items():
-        if (value := host.values.get(variable.name)) not in (None, ""):
-            yield field, variable, value
-
-
-def _read_fields(
-    table: Mapping[str, Variable], host: HostVariables, problems: Problems, only: str | None = None
-) -> dict[str, Any]:
-    fields = {}
-    for field, variable, value in _given(table, host):
-        if only not in (None, field):
-            continue
-        if problems.is_known(variable.name, value, secret=variable.secret):
-            with problems.about(variable.name, ... if variable.secret else value):
-                parsed = variable.parse(value)
-                is_path = isinstance(parsed, Path)
-                fields[field] = (host.base / parsed).resolve() if is_path else parsed
-    return fields
+    return Reading(spec, opinions, problems.findings)
 
 
 def _check_identity(spec: NodeSpec, problems: Problems) -> None:
@@ -112,7 +73,10 @@ def _check_identity(spec: NodeSpec, problems: Problems) -> None:
                 f"Name the host with {labels.SYNTAX}, and put its address in ansible_host.",
                 Code.HOST_NAME_INVALID,
             )
-    with problems.about("ansible_host", spec.ssh_address):
+    with problems.about(
+        "its address" if spec.ssh_address == spec.name else "ansible_host", spec.ssh_address
+    ):
+        network.refuse_impossible(spec.ssh_address)
         if spec.node_ip is None:
             network.refuse_ipv6(spec.ssh_address)
     with problems.about("ray_ports"):

@@ -1,16 +1,27 @@
 """The Ray version and the Python that the inventory asks for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from rayfleet._declare.values import InvalidError, as_name, host_path, local_path, matching
+from rayfleet._declare.values import InvalidError, as_name, as_text, host_path, local_path
 
 DEFAULT_RAY = "2.61.0"
 OLDEST_RAY = Version("2.52.0")  # the first with token authentication
 FIRST_WITH_RESIZING = Version("2.56.0")
+FIRST_WITH_DISK_STORAGE = Version("2.57.0")
+_WITH_DASHBOARD = (
+    *("default", "serve", "serve-grpc", "serve-async-inference", "llm"),
+    *("air", "all", "all-cpp"),
+)
+EXTRAS = (
+    *_WITH_DASHBOARD,
+    *("data", "train", "tune", "rllib", "client", "observability", "cgraph", "adag", "cpp"),
+)
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar")
 
 
@@ -30,10 +41,25 @@ class PythonArchive:
 
 
 def parse_ray_version(value: object) -> str:
-    version = matching(r"\d+\.\d+\.\d+", f'Write an exact version, such as "{DEFAULT_RAY}".')(value)
+    version = as_text(value)
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){2}", version):
+        # INI and JSON may have made 2.6 of 2.60, so only two digits are taken at their word.
+        near = re.search(r"(?<![0-9.])2\.([0-9]{2})(\.[0-9]{1,2})?(?![0-9])", version)
+        meant = f"2.{near[1]}{near[2] or '.0'}" if near else DEFAULT_RAY
+        meant = meant if Version(meant) >= OLDEST_RAY else DEFAULT_RAY
+        hint = f"Write all three numbers and nothing else, as in {meant}."
+        raise InvalidError("this is not an exact version", hint)
     if Version(version) < OLDEST_RAY:
         raise InvalidError("this Ray is too old", f"Use {OLDEST_RAY} or later.")
     return version
+
+
+def unknown_extras(extras: Iterable[str]) -> list[str]:
+    return [extra for extra in extras if canonicalize_name(extra) not in EXTRAS]
+
+
+def brings_dashboard(extras: Iterable[str]) -> bool:
+    return any(canonicalize_name(extra) in _WITH_DASHBOARD for extra in extras)
 
 
 def parse_python(value: object) -> HostPython | PythonVersion | Path:

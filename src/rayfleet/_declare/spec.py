@@ -51,7 +51,7 @@ class Settings:
     @property
     def has_dashboard(self) -> bool:
         """Whether Ray is installed with its dashboard, agents and metrics."""
-        return not {"default", "serve", "air", "all", "llm"}.isdisjoint(self.extras)
+        return software.brings_dashboard(self.extras)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from rayfleet._declare import aliases
 from rayfleet._declare.sources import VAULT_HINT
-from rayfleet._findings import Code, Finding, nearest
+from rayfleet._findings import Code, Finding, nearest, some_of
 
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)|(?<=\w:)[^\s/]+(?=@)|(?<=\?)\w+=[^\s'\"]*")
+_BRACKETED = re.compile(r"^\[(.*)\]$")
 _TEMPLATE_FAILURES = {
     "facts": (
         Code.FACTS_NEEDED,
@@ -26,6 +28,7 @@ _TEMPLATE_FAILURES = {
         "Define it for this host, or give it a default().",
     ),
     "vault": (Code.TEMPLATE_FAILED, "it cannot be decrypted", VAULT_HINT),
+    "aliases": (Code.LIMIT_EXCEEDED, aliases.CAUSE, aliases.HINT),
     "jinja": (
         Code.TEMPLATE_FAILED,
         "its Jinja fails",
@@ -46,7 +49,7 @@ class InvalidError(ValueError):
 class Untemplated:
     """Stands in for a value that Ansible could not template."""
 
-    cause: Literal["facts", "undefined", "vault", "jinja"]
+    cause: Literal["facts", "undefined", "vault", "aliases", "jinja"]
     detail: str = field(default="", repr=False)
     """Ansible's words, which may quote the value."""
 
@@ -106,7 +109,7 @@ class Problems:
 
     def is_known(self, subject: str, value: object, *, secret: bool = False) -> bool:
         """Whether a value was templated. If it was not and should have been, record why."""
-        failures = dict.fromkeys(_untemplated(value))
+        failures = dict.fromkeys(untemplated(value))
         for failure in failures:
             if failure.cause == "facts" and self.facts_pending:
                 self.waits_for_facts = True
@@ -117,12 +120,12 @@ class Problems:
         return not failures
 
 
-def _untemplated(value: object) -> Iterator[Untemplated]:
+def untemplated(value: object) -> Iterator[Untemplated]:
     if isinstance(value, Untemplated):
         yield value
     elif isinstance(value, Mapping | list):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _untemplated(item)
+            yield from untemplated(item)
 
 
 def _redact(text: str) -> str:
@@ -163,13 +166,18 @@ def as_map(value: object) -> Mapping[Any, Any]:
     if not isinstance(decoded, Mapping):
         hint = "Write a map, as in {name: 1}."
         if isinstance(decoded, str):
-            hint = "Write a map; in INI or on a command line, as quoted JSON: '{\"name\": 1}'."
+            hint = (
+                "Write a map: in YAML with a space after each colon, and in INI or on a command "
+                "line as quoted JSON: '{\"name\": 1}'."
+            )
         raise InvalidError("this is not a map", hint)
+    if run_on := [key for key, item in decoded.items() if item is None and ":" in str(key)]:
+        raise InvalidError(
+            f"a space is missing after the colon in {some_of([*map(leading_word, run_on)])}, "
+            "so YAML reads a name with no value",
+            "Write {name: 1}, not {name:1}.",
+        )
     return decoded
-
-
-def is_list(value: object) -> bool:
-    return isinstance(_decoded(value), list | tuple)
 
 
 def as_list(value: object) -> list[Any]:
@@ -180,6 +188,18 @@ def as_list(value: object) -> list[Any]:
     if isinstance(decoded, Mapping):
         raise InvalidError("this is a map, not a list", "Write a list such as [a, b].")
     return [] if decoded is None or decoded == "" else [value]
+
+
+def as_items(value: object, separator: str = ",") -> list[Any]:
+    """A list whose items hold no comma, and which may so be typed as `a, b` or, in INI, `[a,b]`."""
+    items = []
+    for item in as_list(value):
+        if isinstance(item, str) and (re.search(separator, item) or _BRACKETED.fullmatch(item)):
+            parts = re.split(separator, _BRACKETED.sub(r"\1", item))
+            items += [part.strip() for part in parts if part.strip()]
+        else:
+            items.append(item)
+    return items
 
 
 def as_text(value: object) -> str:
@@ -197,7 +217,8 @@ def as_name(value: object, code: Code = Code.VALUE_INVALID) -> str:
     """Text that must be exact, which a float or a boolean no longer is."""
     if value is None or isinstance(value, bool | float):
         kind = {bool: "a boolean", type(None): "null"}.get(type(value), "a float")
-        raise InvalidError(f"YAML read this as {kind}, not as text", "Put it in quotes.", code)
+        hint = "Put it in quotes; on a host's line in INI, in both kinds: '\"text\"'."
+        raise InvalidError(f"this was read as {kind}, not as text", hint, code)
     return as_text(value)
 
 
@@ -244,7 +265,7 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 def set_of(parse_item: Callable[[object], Any]) -> Callable[[object], tuple[Any, ...]]:
     """A list whose order means nothing, so that reordering it changes nothing."""
-    return lambda value: tuple(sorted({parse_item(item) for item in as_list(value)}))
+    return lambda value: tuple(sorted({parse_item(item) for item in as_items(value)}))
 
 
 def host_path(value: object) -> str:

@@ -1,0 +1,45 @@
+"""A host's variables, and the fields that they fill."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rayfleet._declare.catalog import Variable
+from rayfleet._declare.values import Problems
+
+
+@dataclass(frozen=True)
+class HostVariables:
+    """What Ansible knows of a host, templated and in plain types."""
+
+    name: str
+    values: Mapping[str, object]
+    """Our variables, and the SSH address if it could not be templated."""
+    other_names: Collection[str] = ()
+    """The other variables whose names start with "ray"."""
+    ssh_address: str = ""
+    route: tuple[object, ...] = ()
+    """Whatever else tells two SSH targets at one address apart, such as the port."""
+    base: Path = Path()
+    has_facts: bool = False
+    set_by_tasks: Collection[str] = ()
+    """The variables that come from set_fact or include_vars, which only a play's hosts have run."""
+
+    def gives(self, variable: Variable) -> bool:
+        return self.values.get(variable.name) not in (None, "")
+
+
+def read_fields(
+    table: Mapping[str, Variable], host: HostVariables, problems: Problems
+) -> dict[str, Any]:
+    """Those of the table's fields that the host gives a usable value."""
+    fields = {}
+    for field, variable in table.items():
+        value = host.values.get(variable.name)
+        if host.gives(variable) and problems.is_known(variable.name, value, secret=variable.secret):
+            with problems.about(variable.name, ... if variable.secret else value):
+                parsed = variable.parse(value)
+                is_path = isinstance(parsed, Path)
+                fields[field] = (host.base / parsed).resolve() if is_path else parsed
+    return fields
