@@ -15,7 +15,7 @@ from rayfleet._findings import Code, RefusalError
 from rayfleet._init import initialise
 
 FACTORY = Path(__file__).parent / "ray_up" / "factory.yaml"
-LOCAL = "provider: {type: local, head_ip: head}\n"
+LOCAL = "provider: {type: Local, head_ip: head}\n"
 
 
 def listing(folder: Path) -> Any:

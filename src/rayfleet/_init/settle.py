@@ -28,7 +28,8 @@ class Inventory:
 
 def settle(draft: Draft) -> Inventory:
     """Raises `RefusalError` if the hosts themselves are refused, since none may be left out."""
-    refuse_errors(replace(error, hint=_HOSTS_HINT) for error in _errors(_assemble(draft, ())))
+    errors = _errors(_assemble(draft, ()))
+    refuse_errors(replace(error, hint=_HOSTS_HINT) if error.host else error for error in errors)
     # What is said of the workers is judged even if there is none yet.
     staffed = {group: hosts or {group: {}} for group, hosts in draft.groups.items()}
     trial = _Trial(Draft(staffed))

@@ -111,7 +111,7 @@ def _load(path: Path) -> Config:
 
 def _problems(config: Config) -> Iterator[Finding]:
     provider = config["provider"]
-    if (kind := provider.get("type")) != "local":
+    if str(kind := provider.get("type")).lower() != "local":
         yield _invalid(
             f"provider.type is {kind or 'missing'}, and only `local` names the machines",
             "write `type: local` if the file has head_ip and worker_ips; rayfleet creates no cloud "
