@@ -42,6 +42,7 @@ FORMS = {
     "inventory/hosts": HOSTS.replace("\n", "\r\n")
     + """ini ray_labels='{"old": 1.1, "new": 1.10}'\r\n""",
     "inventory/more.yml": "ray_worker: {children: {cameras: {hosts: {nested: }}}}",
+    "inventory/host_vars/nested.yml": f"ray_tracing: 1\nray_env: {{DIGITS: {16**5000:#x}}}",
     "inventory/wheels/x-1-py3-none-any.whl": "PK\0 not an inventory",
     "inventory/group_vars/all.yml": "ray_gather_facts: true\nray_tracing: '{{ not_ours }}'",
     "inventory/group_vars/cameras.yml": "ray_resources: {twice: 1, twice: 2}",
@@ -83,7 +84,11 @@ BROKEN_FOR_ALL = {
     "password": "password",
 }
 ALIASES = "l0: &l0 [x]\n" + "".join(f"l{n + 1}: &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in range(10))
-BROKEN_INI = {"inventory/a": f"\ufeff{HOSTS}", "inventory/b": f"w1 ray_auth_token='{SECRET}"}
+BROKEN_INI = {
+    "inventory/c.YML": "all:\n  hosts:",
+    "inventory/a": f"\ufeff{HOSTS}",
+    "inventory/b": f"w1 ray_auth_token='{SECRET}",
+}
 
 
 @dataclass(frozen=True)
@@ -235,6 +240,7 @@ def test_mistakes_come_together(runs: Runs) -> None:
         ("broken yaml", "inventory-unreadable", "host_vars/w2.yml:1:"),
         ("broken for all", "inventory-unreadable", "group_vars/all.yml:2:24"),
         ("no host", "host-unknown", "none of the cluster's hosts is selected"),
+        ("unread", "inventory-unreadable", "End its name with .yml"),
         ("unread", "inventory-unreadable", "byte order mark"),
         ("unread", "inventory-unreadable", "mistyped as an inventory: No such file"),
         ("empty", "head-count", "ray_head has no host"),
@@ -314,3 +320,14 @@ def test_nothing_is_imported_from_ansibles_internals():
     }
     assert "ansible.errors.AnsibleError" in imported
     assert not {n: p for n, p in imported.items() if n.startswith("ansible.") and "._internal" in n}
+
+
+def test_jinja_runs_once_and_only_for_the_clusters_hosts(tmp_path):
+    counting = "{{ lookup('pipe', 'echo ' ~ inventory_hostname ~ ' >> ran; echo 1') }}"
+    files = {
+        "inventory/hosts": "[ray_head]\nhead\n[web]\nshop\n",
+        "inventory/group_vars/all.yml": f'ray_resources: {{a: "{counting}"}}',
+    }
+    [outcome] = check_each(tmp_path, write(tmp_path, files) / "inventory")
+    assert (tmp_path / "ran").read_text() == "head\n"
+    assert outcome.report["findings"][0]["message"].endswith("leaves out shop")

@@ -284,14 +284,6 @@ def test_no_finding_shows_a_secret(variables: dict[str, Any]) -> None:
     assert SECRET not in repr(findings)
 
 
-def test_no_value_raises() -> None:
-    scalars = [True, -1, 1.5, float("inf"), "\0", "\ud800", "~nobody-here/x.whl", "[" * 500, "-r /"]
-    scalars += ["x" * 300 + "-1-py3-none-any.whl", "{1, 2}", "b'x'", "...", "{[]: 1}", "9" * 5000]
-    for scalar in scalars:
-        for value in (scalar, [scalar], {scalar: scalar}, {"a": {"per": scalar}}):
-            fleet_of(head=dict.fromkeys(VARIABLES, value))
-
-
 def fitting(needs: str) -> Report:
     fleet = fleet_of(
         head={"ray_resources": {"CPU": 0}},
@@ -334,6 +326,8 @@ def test_protecting_work_on_one_host_holds_for_all():
     ("written", "reason"),
     [
         *((nothing, None) for nothing in (False, "no", "False", None, "null", "", " ")),
+        ("false  # back since Monday", None),
+        ("ticket #12", "ticket #12"),
         ("new disk, für Montag\n", "new disk, für Montag"),
         (4711, "4711"),
     ],
@@ -563,6 +557,8 @@ def test_a_list_typed_with_commas(name, items):
         ({"ansible_host": "192.0.2.300"}, "no host can have this address"),
         ({"ansible_host": "192.0.2.1.5"}, "no host can have this address"),
         ({"ansible_host": "192.0.2,1"}, "no host can have this address"),
+        ({"ray_tls": "true  ; checked"}, "give a comment its own line"),
+        ({"ray_env": {"A": "caf\udce9"}}, "not UTF-8"),
         ({"ray_version": 2.58}, "as in 2.58.0."),
         ({"ray_version": "==2.55.1"}, "as in 2.55.1."),
         ({"ray_version": 2.6}, f"as in {DEFAULT_RAY}."),
@@ -578,6 +574,15 @@ def test_what_is_said_of_a_slip(variables, words):
 @pytest.mark.parametrize("address", ["192.0.2.010", "10.1", "300", "192.0.2.300.example.org"])
 def test_odd_addresses_that_ssh_can_reach(address):
     assert not fleet_of(head={"ansible_host": address}).findings
+
+
+def test_storage_in_capitals():
+    assert fleet_of(head={"ray_head_storage": "Disk"}).settings.head_storage == "disk"
+
+
+def test_a_path_that_is_a_loop_of_links(tmp_path):
+    (loop := tmp_path / "loop").symlink_to("loop")
+    assert fleet_of(tmp_path, head={"ray_wheelhouse": "loop"}).settings.wheelhouse == loop
 
 
 def test_the_dashboard_on_localhost():

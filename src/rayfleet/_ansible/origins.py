@@ -41,7 +41,7 @@ def origin_of(value: object) -> Origin | None:
 def as_spelled(value: float, key: object) -> float:
     """The number with its spelling, looked up in its file. `key` is what it is under."""
     number = int(value) if isinstance(value, int) else float(value)
-    if not (origin := origin_of(value)):
+    if type(value) is type(number) or not (origin := origin_of(value)):
         return number
     lines = _lines(origin.path)
     lines = lines[origin.line - 1 : origin.line] if origin.line else lines

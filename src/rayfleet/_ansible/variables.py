@@ -23,7 +23,7 @@ from rayfleet._declare import aliases
 from rayfleet._declare.node import HostVariables
 from rayfleet._declare.sources import VAULT_HINT, is_payload, unread_source, without_quotations
 from rayfleet._declare.typos import is_ours
-from rayfleet._declare.values import Untemplated
+from rayfleet._declare.values import Untemplated, scalars_in
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 
 _OMITTED = object()
@@ -157,11 +157,11 @@ def host_variables(name: str, variables: Mapping[str, Any], templar: Any = None)
         templated = _template(written, templar, key)
         return None if templated is _OMITTED else templated
 
-    names = [key for key in variables if str(key)[:3].lower() == "ray"]
+    names = [plain(key) for key in variables if str(key)[:3].lower() == "ray"]
     ours = [key for key in names if is_ours(key)]
-    others = {str(key) for key in names}.difference(ours)
+    others = set(names).difference(ours)
     if others and templar:
-        others -= _words_in(variables[key] for key in ours)  # those have an effect, through Jinja
+        others -= _words_in_jinja(variables[key] for key in ours)  # those do have an effect
     is_local = value("ansible_connection") in ("local", "ansible.builtin.local")
     address_in = "ansible_host" if value("ansible_host") else "ansible_ssh_host"
     if isinstance(address := value(address_in), Untemplated):
@@ -182,9 +182,10 @@ def host_variables(name: str, variables: Mapping[str, Any], templar: Any = None)
     )
 
 
-def _words_in(values: Iterable[object]) -> set[str]:
-    text = repr([value for value in values if not aliases.exceed(value, aliases.MAX_IN_OURS)])
-    return set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%].*?[%}]\}", text))))
+def _words_in_jinja(values: Iterable[object]) -> set[str]:
+    bounded = [value for value in values if not aliases.exceed(value, aliases.MAX_IN_OURS)]
+    templates = (item for item in scalars_in(bounded) if isinstance(item, str) and "{" in item)
+    return set(re.findall(r"\w+", " ".join(templates)))
 
 
 def _template(value: Any, templar: Any, key: object = None) -> Any:
@@ -229,6 +230,8 @@ def plain(value: Any, key: object = None) -> Any:
         return {plain(name): plain(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, int) and value.bit_length() > 10_000:  # Python will not print it
+        return hex(value)
     if isinstance(value, int | float):
         return as_spelled(value, key)
     return "".join(str(value))

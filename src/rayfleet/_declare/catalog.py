@@ -17,6 +17,7 @@ from rayfleet._declare.values import (
     as_items,
     as_list,
     as_map,
+    as_text,
     host_path,
     local_path,
     matching,
@@ -257,7 +258,7 @@ CLUSTER_WIDE = {
     ),
     "head_storage": Variable(
         "ray_head_storage",
-        one_of("memory", "disk"),
+        lambda value: one_of("memory", "disk")(as_text(value).lower()),
         "Where the head keeps its state. With `disk` (Ray 2.57.0 or later), workers and "
         "detached actors survive its restart.",
         is_text=True,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Address
 
 from packaging.version import Version
@@ -34,7 +35,9 @@ def declare(
         too_many = Finding(Code.LIMIT_EXCEEDED, None, message, "Split the cluster.")
         return Fleet(Settings(), head, {}, (), (too_many,))
 
-    hosts = [variables_of_host(name) for name in members if only is None or name in only]
+    # Copied, since values that are read on demand keep all of Ansible's variables alive.
+    chosen = (variables_of_host(name) for name in members if only is None or name in only)
+    hosts = [replace(host, values=dict(host.values)) for host in chosen]
     readings = [read_host(host, "head" if host.name == head else "worker") for host in hosts]
     nodes = {reading.spec.name: reading.spec for reading in readings}
     opinions, of_others = consult((n for n in members if n not in nodes), variables_of_host, hosts)

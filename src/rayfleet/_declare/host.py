@@ -1,5 +1,6 @@
 """A host's variables, and the fields that they fill."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,5 +42,5 @@ def read_fields(
             with problems.about(variable.name, ... if variable.secret else value):
                 parsed = variable.parse(value)
                 is_path = isinstance(parsed, Path)
-                fields[field] = (host.base / parsed).resolve() if is_path else parsed
+                fields[field] = Path(os.path.realpath(host.base / parsed)) if is_path else parsed
     return fields

@@ -43,6 +43,8 @@ def unread_source(path: Path, evidence: tuple[str, ...] = ()) -> Finding:
             hint = f"Save it as UTF-8 with no byte order mark, which INI does not allow. {hint}"
         elif start.startswith(b"$ANSIBLE_VAULT"):
             hint = VAULT_HINT
+        elif path.suffix.lower() in (".yml", ".yaml") and not path.suffix.islower():
+            hint = f"End its name with {path.suffix.lower()}, or Ansible takes it for INI."
     return Finding(Code.INVENTORY_UNREADABLE, None, message, hint, evidence=evidence)
 
 

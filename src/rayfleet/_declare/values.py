@@ -14,6 +14,8 @@ from rayfleet._declare.sources import VAULT_HINT
 from rayfleet._findings import Code, Finding, nearest, some_of
 
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+COMMENT = re.compile(r"\s+[#;].*")
+"""Under [group:vars], Ansible leaves one in the value."""
 _CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)|(?<=\w:)[^\s/]+(?=@)|(?<=\?)\w+=[^\s'\"]*")
 _BRACKETED = re.compile(r"^\[(.*)\]$")
 _TEMPLATE_FAILURES = {
@@ -101,8 +103,12 @@ class Problems:
             yield
         except InvalidError as error:
             shown = "" if value is ... else f" = {_abbreviate(value)}"
-            message = f"{subject}{shown}: {_redact(error.cause)}"
-            self.findings.append(Finding(error.code, self.host, message, error.hint))
+            message = _showable(f"{subject}{shown}: {_redact(error.cause)}")
+            has_comment = isinstance(value, str) and COMMENT.search(value)
+            hint = (
+                f"{error.hint} In INI, give a comment its own line." if has_comment else error.hint
+            )
+            self.findings.append(Finding(error.code, self.host, message, hint))
 
     def warn(self, code: Code, message: str, hint: str) -> None:
         self.findings.append(Finding(code, self.host, message, hint, "warning"))
@@ -120,17 +126,25 @@ class Problems:
         return not failures
 
 
-def untemplated(value: object) -> Iterator[Untemplated]:
-    if isinstance(value, Untemplated):
-        yield value
-    elif isinstance(value, Mapping | list):
+def scalars_in(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from untemplated(item)
+            yield from scalars_in(item)
+    else:
+        yield value
+
+
+def untemplated(value: object) -> list[Untemplated]:
+    return [item for item in scalars_in(value) if isinstance(item, Untemplated)]
 
 
 def _redact(text: str) -> str:
     """Without the passwords and queries of URLs, whichever variable they were put in."""
     return _CREDENTIALS.sub("***", text) if len(text) <= 4096 else "(too long to show)"
+
+
+def _showable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _abbreviate(value: object) -> str:
@@ -155,7 +169,9 @@ def _decoded(value: object) -> object:
     if isinstance(value, str):
         for decode in (_from_json, _from_python):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return _decoded(decode(value.strip()))
+                decoded = decode(value.strip())
+                repr(decoded)  # a message could not show endless digits or brackets
+                return _decoded(decoded)
     return value
 
 
@@ -210,7 +226,9 @@ def as_text(value: object) -> str:
         raise InvalidError("it has no value", 'Give it one, with a space after the colon, or "".')
     if not isinstance(value, str | int | float):
         raise InvalidError("this is not text", "Write a single value, in quotes.")
-    return as_written(value)
+    if re.search(r"[\ud800-\udfff]", text := as_written(value)):
+        raise InvalidError("this is not UTF-8", "Save the file, or type the value, as UTF-8.")
+    return text
 
 
 def as_name(value: object, code: Code = Code.VALUE_INVALID) -> str:
