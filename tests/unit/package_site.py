@@ -21,9 +21,11 @@ from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 
+from rayfleet._declare import packages as declared
 from rayfleet._declare.node import HostVariables, read_host
 from rayfleet._declare.spec import Settings
 from rayfleet._findings import Finding, RefusalError
+from rayfleet._packages import sources
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.platform import Platform
 from rayfleet._packages.supply import Supply
@@ -94,6 +96,7 @@ class Site(ThreadingHTTPServer):
         self.login: str | None = None
         self.logins: set[str] = set()
         self.damages = False
+        self.has_hashes = True
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
@@ -111,7 +114,7 @@ class Site(ThreadingHTTPServer):
 
     def listing(self, project: str) -> bytes:
         return "".join(
-            f'<a href="/files/{quote(file.name)}#sha256={sha256(file)}">{file.name}</a>'
+            f'<a href="/files/{quote(file.name)}{f"#sha256={sha256(file)}" * self.has_hashes}"></a>'
             for file in self.folder.glob(f"{project.replace('-', '_')}-*")
         ).encode()
 
@@ -139,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         if site.login and given.decode() != site.login:
             return HTTPStatus.UNAUTHORIZED, b""
         file = site.folder / Path(path).name
-        if path.startswith("/simple/") and (listing := site.listing(file.name)):
+        if path.startswith(("/simple/", "/whl/cpu/")) and (listing := site.listing(file.name)):
             return HTTPStatus.OK, listing
         if file.is_file():
             return HTTPStatus.OK, file.read_bytes() + b"\0" * site.damages
@@ -202,6 +205,9 @@ class Controller:
         self.configure(python_mirror=self.index.url)
 
     def need(self, *packages: str | Path, on: Platform = X86) -> Need:
+        """As a new process would see them."""
+        for cached in (declared._read, declared._entry, sources.of_packages, sources.of_path):
+            cached.cache_clear()
         host = HostVariables("host", {"ray_pip_packages": list(map(str, packages))})
         reading = read_host(host, "worker")
         assert not reading.findings
@@ -227,6 +233,13 @@ def refusal(action: Any, *args: Any, **kwargs: Any) -> Finding:
         action(*args, **kwargs)
     [finding] = caught.value.findings
     return finding
+
+
+@pytest.fixture
+def other_site(tmp_path: Path) -> Iterator[Site]:
+    site = Site(tmp_path / "other")
+    yield site
+    site.close()
 
 
 @pytest.fixture

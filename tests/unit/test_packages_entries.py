@@ -1,10 +1,14 @@
 """What `ray_pip_packages` takes, and what is said offline about the rest."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 from rayfleet._declare.fleet import declare
 from rayfleet._declare.node import HostVariables
@@ -47,15 +51,15 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, name, encoding):
     assert packages(tmp_path, name).requirements == ("idna>=3", "six==1.16.0")
 
 
-@pytest.mark.parametrize("name", ["requirements.in", "prod.lock", "base.pip", "-r deps"])
+@pytest.mark.parametrize("name", ["requirements.in", "prod.lock", "reqs.pip", "-r deps"])
 def test_a_missing_file_is_not_taken_for_a_package(tmp_path, name):
     [finding] = declared(tmp_path, name).findings
     assert f"{tmp_path}/{name.removeprefix('-r ')}" in finding.message
 
 
 def test_a_package_may_have_a_dot_in_its_name(tmp_path):
-    got = packages(tmp_path, "zope.interface", "flufl.lock")
-    assert got.requirements == ("flufl-lock", "zope-interface")
+    got = packages(tmp_path, "ruamel.yaml", "flufl.lock", "pipfile")
+    assert got.requirements == ("flufl-lock", "pipfile", "ruamel-yaml")
 
 
 def test_every_bad_line_is_named_and_the_rest_is_read(tmp_path):
@@ -93,3 +97,71 @@ def test_a_wheel_of_another_ray_clashes_too(tmp_path):
 
 def test_a_pin_that_a_higher_layer_replaces_is_no_clash(tmp_path):
     assert packages(tmp_path, "ray", ray_pip_packages__app=["ray==2.9.3"]).requirements == ("ray",)
+
+
+def test_a_pattern_takes_each_wheel_that_it_matches(tmp_path):
+    wheels = tuple(build_wheel(tmp_path / "wheels", release) for release in ("a-1.0", "b-1.0"))
+    (tmp_path / "wheels/._a-1.0-py3-none-any.whl").touch()
+    assert packages(tmp_path, "wheels/*.whl").own_wheels == wheels
+    [finding] = declared(tmp_path, "dist/*.whl").findings
+    assert (finding.code, finding.message[-15:]) == (Code.WHEEL_MISSING, "matches no file")
+
+
+@pytest.mark.parametrize(
+    ("entry", "files", "words"),
+    [
+        ("./app", {"app/main.py": ""}, "has no pyproject.toml or setup.py"),
+        ("../gone", {}, "gone: No such file"),
+        ("pyproject.toml", {"pyproject.toml": "[project"}, "pyproject.toml: Expected"),
+        ("pyproject.toml", {"pyproject.toml": "[tool.poetry]"}, "no [project] table"),
+        ("pyproject.toml", {"pyproject.toml": "project = 1"}, "a mistake in [project]"),
+        (".[gpu]", {"pyproject.toml": "project.name = 'a'"}, "has no extra gpu"),
+        (
+            "pyproject.toml",
+            {"pyproject.toml": "project = {name = 'a', dependencies = ['Ray[serve]<2.10']}"},
+            "pyproject.toml asks for Ray[serve]<2.10, but ray_version",
+        ),
+        ("uv.lock", {"uv.lock": "?", "pyproject.toml": "project.name = 'a'"}, "uv cannot export"),
+        ("pylock.toml", {"pylock.toml": "a = 1"}, "is not a pylock.toml"),
+        ("poetry.lock", {"poetry.lock": ""}, "export it as pylock.toml"),
+        ("r.txt", {"r.txt": "--frobnicate"}, "r.txt:1: '--frobnicate' is not an option"),
+        ("r.txt", {"r.txt": "--no-index"}, "r.txt:1: --no-index is not supported"),
+        ("r.txt", {"r.txt": "-i https://${NO_SUCH}@x/simple"}, "NO_SUCH is not set"),
+        ("r.txt", {"r.txt": "a==1 --hash=md5:00"}, "a==1 has no SHA-256"),
+        ("git+https://example.org/a.git", {}, "NAME @ URL"),
+        ("a @ hg+https://example.org/a", {}, "a cannot be fetched"),
+        ("*.whl", {"a-1-py3-none-any.whl": "", "a-2-py3-none-any.whl": ""}, "matches both"),
+        ("app", {"app/pyproject.toml": ""}, "Write ./app"),
+    ],
+)
+def test_what_cannot_be_used_is_explained(tmp_path, entry, files, words):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert words in said(declared(tmp_path, entry))
+
+
+def test_a_pylock_gives_its_default_groups_and_the_extras_that_are_named(tmp_path):
+    markers = {"a": "'main' in dependency_groups", "b": "'dev' in dependency_groups"}
+    markers |= {"c": "'gpu' in extras", "d": "'gpu' not in extras"}
+    (tmp_path / "pylock.toml").write_text(
+        "lock-version = '1.0'\ncreated-by = 'pdm'\nextras = ['gpu']\ndefault-groups = ['main']\n"
+        + "".join(
+            f"[[packages]]\nname = '{name}'\nversion = '1'\nmarker = \"{marker}\"\n"
+            f"sdist = {{path = '{name}-1.tar.gz', hashes.sha256 = '00'}}\n"
+            for name, marker in markers.items()
+        )
+    )
+    required = map(Requirement, packages(tmp_path, "pylock.toml[gpu]").requirements)
+    assert [r.name for r in required if r.marker.evaluate()] == ["a", "c"]
+
+
+@given(
+    st.lists(st.sampled_from([*"a./[];@=*~\0\n '\\", "-e", "-r", "--hash", ".whl", "file:", "://"]))
+)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+def test_any_entry_is_taken_or_refused(tmp_path_factory, pieces):
+    entry = "".join(pieces)
+    assume(not re.search(r"[/~.].*\*", entry, re.DOTALL))  # would search this machine
+    fleet = declared(tmp_path_factory.getbasetemp() / "empty", entry)
+    assert fleet.findings or fleet.nodes["head"].packages.wanted

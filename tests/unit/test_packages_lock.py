@@ -7,7 +7,7 @@ import pytest
 
 from rayfleet._findings import Code
 from rayfleet._packages.lock import Lock, Need
-from tests.unit.package_site import ARM, RAY, X86, build_wheel, controller, native, refusal
+from tests.unit.package_site import ARM, RAY, X86, build_wheel, controller, native, refusal, sha256
 
 __all__ = ["controller"]
 
@@ -53,7 +53,7 @@ def test_format_1_is_read_and_written_as_it_always_was():
     [
         (FORMAT_1[:90], "line 8"),
         ("[]", "list"),
-        (json.dumps({"format": 2}), "it has format 2, and this release reads 1"),
+        (json.dumps({"format": 3}), "it has format 3, and this release reads 1 and 2"),
         (FORMAT_1.replace("x86_64", "sparc"), "is not a platform"),
         (FORMAT_1.replace("2.5.0+cpu", "newest"), "newest"),
     ],
@@ -186,3 +186,24 @@ def test_a_wheel_of_the_users_own_brings_its_dependencies(controller, tmp_path):
     finding = refusal(controller.run, arm=controller.need(wheel, on=ARM))
     assert (finding.code, finding.host) == (Code.WHEEL_MISSING, "arm")
     assert finding.message == f"{wheel.name} is not for this host ({ARM})"
+
+
+def test_format_1_stays_until_the_lock_changes_and_then_gains_checksums(controller):
+    tool = controller.index.publish("tool-1.0")
+    plain = controller.need()
+    controller.stored = before = Lock({plain: PLAIN}).to_json()
+    supply = controller.supply()
+    supply.cover({plain: ["a"]}, whole_cluster=True)
+    supply.wheels(plain)
+    assert supply.lock.to_json() == before
+
+    controller.empty_caches()
+    controller.index.publish("base-2.0")
+    got = controller.run(a=plain, b=controller.need("tool"))
+    assert got == {"a": PLAIN, "b": PLAIN | {"tool": "1.0"}}
+    stored = json.loads(controller.stored)
+    assert stored["format"] == 2
+    assert all(entry["wheels"].keys() == entry["packages"].keys() for entry in stored["sets"])
+    assert stored["sets"][0]["wheels"]["tool"] == {"file": tool.name, "sha256": sha256(tool)}
+    assert controller.supply().lock.to_json() == controller.stored
+    assert controller.supply().lock.builds(plain) == {}

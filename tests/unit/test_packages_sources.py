@@ -6,9 +6,9 @@ import pytest
 
 from rayfleet._findings import Code
 from rayfleet._packages.platform import Platform
-from tests.unit.package_site import ARM, RAY, X86, Site, controller, native, refusal
+from tests.unit.package_site import ARM, RAY, X86, controller, native, other_site, refusal, sha256
 
-__all__ = ["controller"]
+__all__ = ["controller", "other_site"]
 
 
 def wheels_for(platform):
@@ -24,13 +24,6 @@ def fetched(controller, *packages):
 
 def all_text(finding):
     return "\n".join(finding.lines())
-
-
-@pytest.fixture
-def other_site(tmp_path):
-    site = Site(tmp_path / "other")
-    yield site
-    site.close()
 
 
 @pytest.mark.parametrize(
@@ -188,13 +181,14 @@ NO_RAY = f"Ray {RAY} has no wheel for this host"
         ("modern", X86, Code.PACKAGES_UNRESOLVED, "modern==1.0 needs another Python"),
         ("ray<2", X86, Code.PACKAGES_UNRESOLVED, "the packages cannot be resolved"),
         ("base", replace(X86, python="3.9"), Code.PYTHON_UNUSABLE, NO_RAY),
+        ("modern", replace(X86, python="3.10"), Code.PYTHON_UNUSABLE, NO_RAY),
         ("base", replace(X86, python="3.15"), Code.PYTHON_UNUSABLE, NO_RAY),
     ],
     ids=str,
 )
 def test_what_cannot_be_resolved_is_explained(controller, package, platform, code, message):
     index = controller.index
-    (index.folder / "source-1.0.tar.gz").touch()
+    index.publish("source-1.0", tag=native(ARM))
     index.publish("needs_source-1.0", "source")
     index.publish("x_ray-1.0", tag=native(X86))
     index.publish("modern-1.0", python=">=3.13")
@@ -212,3 +206,81 @@ def test_an_unknown_ray_points_at_ray_version(controller):
     finding = refusal(fetched, controller)
     assert finding.message == f"no index has ray[default]==2.99.0 ({X86})"
     assert "ray_version" in finding.hint
+
+
+def test_the_hint_names_a_python_that_this_ray_is_built_for(controller):
+    old = controller.need(on=replace(X86, python="3.9"))
+    finding = refusal(controller.run, host=old)
+    assert '`ray_python: "3.12"`' in finding.hint
+    assert finding.expected == ["3.12", "3.11"]
+
+    (controller.index.folder / f"ray-{RAY}-{native(replace(X86, python='3.12'))}.whl").unlink()
+    controller.empty_caches()
+    assert '`ray_python: "3.11"`' in refusal(controller.run, host=old).hint
+
+
+def test_pytorchs_old_copies_do_not_hide_what_is_needed(controller, other_site):
+    for release in ("torch-2.5.0+cpu", "base-0.5"):
+        other_site.publish(release)
+    controller.index.publish("torch-2.6.0")
+    controller.configure(extra_index_urls=(f"{other_site.url}/whl/cpu",))
+    expected = sorted([*wheels_for(X86), "torch-2.5.0+cpu-py3-none-any.whl"])
+    assert fetched(controller, "torch", "base>=1") == expected
+
+
+def test_a_name_on_a_private_index_is_looked_up_nowhere_else(controller, other_site):
+    other_site.publish("base-0.5")
+    controller.configure(extra_index_urls=(f"{other_site.url}/simple",))
+    finding = refusal(fetched, controller, "base>=1")
+    assert finding.message.startswith(f"base is taken only from {other_site.url}")
+
+
+def test_a_file_brings_its_index_and_its_constraints(controller, other_site, tmp_path, monkeypatch):
+    for release in ("vendor-1.0", "vendor-2.0"):
+        other_site.publish(release)
+    monkeypatch.setenv("VENDOR", other_site.lock_up())
+    (tmp_path / "r.txt").write_text("--index-url ${VENDOR}/simple\n-c c.txt\nvendor\n")
+    (tmp_path / "c.txt").write_text("vendor<2\nunused==1\n")
+    assert fetched(controller, tmp_path / "r.txt") == [
+        *wheels_for(X86),
+        "vendor-1.0-py3-none-any.whl",
+    ]
+    assert "s3cr" not in controller.stored
+
+
+def test_a_wheel_may_be_named_by_its_url(controller, other_site):
+    wheel = other_site.publish("model-1.0", "base")
+    entry = f"model @ {other_site.lock_up()}/files/{wheel.name}?token=s3cr"
+    assert wheel.name in fetched(controller, entry)
+    assert "s3cr" not in controller.stored
+    assert controller.supply().lock.builds(controller.need(entry)) == {"model": sha256(wheel)}
+
+
+def test_listed_hashes_are_enforced(controller, tmp_path):
+    listed = controller.index.publish("tool-1.0")
+    controller.index.publish("tool-1.0", tag=native(X86))
+    (tmp_path / "r.txt").write_text(f"tool==1.0 \\\n    --hash=sha256:{sha256(listed)}\n")
+    assert listed.name in fetched(controller, tmp_path / "r.txt")
+
+    (tmp_path / "r.txt").write_text(f"\ntool==1.0 --hash=sha256:{'0' * 64}\n")
+    finding = refusal(fetched, controller, tmp_path / "r.txt")
+    assert finding.message.startswith(f"{tmp_path}/r.txt:2: no hash of tool matches")
+
+
+@pytest.mark.parametrize("has_hashes", [True, False])
+def test_a_wheel_that_changed_on_the_index_is_refused(controller, has_hashes):
+    controller.index.has_hashes = has_hashes
+    controller.index.publish("tool-1.0")
+    controller.run(host=controller.need())
+    controller.index.publish("base-1.0", python=">=3.1")
+    controller.empty_caches()
+    for packages in ((), ("tool",)):
+        finding = refusal(fetched, controller, *packages)
+        assert finding.message.startswith("base-1.0-py3-none-any.whl from the index does not have")
+
+
+def test_a_damaged_wheel_in_the_cache_is_fetched_again(controller):
+    fetched(controller)
+    next(controller.cache.glob("rayfleet/**/base-1.0-*.whl")).write_text("damaged")
+    [wheel] = [w for w in controller.supply().wheels(controller.need()) if "base" in w.name]
+    assert sha256(wheel) == sha256(controller.index.folder / wheel.name)

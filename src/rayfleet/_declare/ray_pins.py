@@ -7,7 +7,9 @@ from itertools import product
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
-from rayfleet._declare.wanted import Named, OwnWheel
+from rayfleet._declare.wanted import Constraint, Named, OwnWheel
+
+Demand = Named | Constraint | OwnWheel
 
 # Offline, a host could be any of these.
 _HOSTS = [
@@ -23,14 +25,14 @@ _HOSTS = [
 ]
 
 
-def clashing(lines: tuple[Named | OwnWheel, ...], version: str) -> Iterator[tuple[str, str]]:
+def clashing(lines: tuple[Demand, ...], version: str) -> Iterator[tuple[str, str]]:
     """The origin and the demand of each, if together they rule the version out on any host."""
     ruled_out = [(line, _ruled_out(_demand(line), version)) for line in lines]
     if len(frozenset().union(*(hosts for _, hosts in ruled_out))) == len(_HOSTS):
         yield from ((line.origin, _demand(line)) for line, hosts in ruled_out if hosts)
 
 
-def _demand(line: Named | OwnWheel) -> str:
+def _demand(line: Demand) -> str:
     if isinstance(line, OwnWheel):
         return f"ray=={parse_wheel_filename(line.path.name)[1].public}"
     return line.text

@@ -25,7 +25,13 @@ def check_target(folder: Path) -> None:
 def write(folder: Path, lock: Lock, files: Iterable[Path]) -> None:
     """The lock goes first and the manifest last, so that an unfinished bundle is refused."""
     check_target(folder)
-    sources = {file.name: file for file in files}
+    sources: dict[str, Path] = {}
+    for file in files:
+        twin = sources.setdefault(file.name, file)
+        if twin != file and _digest.of_file(twin) != _digest.of_file(file):
+            message = f"the hosts take two different files that are both named {file.name}"
+            hint = "Give the builds different versions, or bundle each group with --limit."
+            raise RefusalError(Finding(Code.PACKAGES_UNRESOLVED, None, message, hint))
     try:
         with ExitStack() as undo:
             folder.mkdir(parents=True, exist_ok=True)

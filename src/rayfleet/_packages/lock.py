@@ -1,8 +1,9 @@
 """The cluster's one lock: which version of each package goes on each kind of host."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +11,42 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from rayfleet import _digest
+from rayfleet._declare.packages import Packages
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._packages import sources
 from rayfleet._packages.platform import Platform
+from rayfleet._packages.urls import public
 
-FORMAT = 1
+FORMATS = (1, 2)
 Versions = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """The file that is locked for a package."""
+
+    file: str
+    sha256: str
+    build: str | None = None
+    """A fingerprint of its content, unless an index vouches for its version."""
+    source: str | None = None
+    """If it was built: the commit, or the checksum of the sdist or the folder."""
+    repository: str | None = None
+    ref: str | None = None
+    folder: str | None = None
+    """From that of the first project that the hosts list."""
+
+    @property
+    def version(self) -> str:
+        return str(parse_wheel_filename(self.file)[1])
+
+    @property
+    def is_from_sdist(self) -> bool:
+        return bool(self.source) and not self.repository and not self.folder
+
+
+Wheels = Mapping[str, Wheel]
 
 
 @dataclass(frozen=True, order=True)
@@ -26,18 +57,23 @@ class Need:
     requirements: tuple[str, ...]
     own_checksums: tuple[str, ...] = ()
     own_wheels: tuple[Path, ...] = field(default=(), compare=False)
+    sources: str = ""
+    """A checksum of the projects, hashes, URLs and options, if there are any."""
+    packages: Packages = field(default_factory=Packages, compare=False, repr=False)
 
     @classmethod
     def of(cls, node: NodeSpec, settings: Settings, platform: Platform) -> Self:
         extras = f"[{','.join(settings.extras)}]" if settings.extras else ""
         # uv builds the environment; with pip, it also serves the jobs' runtime_env.
         ours = [f"ray{extras}=={settings.version}", "pip", "uv", *["cryptography"] * settings.tls]
-        checksums = tuple(sorted(map(_digest.of_file, node.packages.own_wheels)))
+        packages = node.packages
         return cls(
             platform,
-            tuple(sorted({*ours, *node.packages.requirements})),
-            checksums,
-            node.packages.own_wheels,
+            tuple(sorted({*ours, *(public(r) if "@" in r else r for r in packages.requirements)})),
+            tuple(sorted(map(_digest.of_file, packages.own_wheels))),
+            packages.own_wheels,
+            sources.of_packages(packages),
+            packages,
         )
 
     @property
@@ -45,7 +81,7 @@ class Need:
         return {parse_wheel_filename(wheel.name)[0]: wheel for wheel in self.own_wheels}
 
     def asks_like(self, other: "Need") -> bool:
-        return (self.requirements, self.own_checksums) == (other.requirements, other.own_checksums)
+        return self == replace(other, platform=self.platform)
 
 
 @dataclass(frozen=True)
@@ -53,20 +89,51 @@ class Lock:
     sets: Mapping[Need, Versions] = field(default_factory=dict)
     pythons: Mapping[str, str] = field(default_factory=dict)
     """The exact release behind each `ray_python` that names a minor version."""
+    wheels: Mapping[Need, Wheels] = field(default_factory=dict)
+    """Format 1 has none."""
 
     def builds(self, need: Need) -> Mapping[str, str]:
         """A fingerprint of each package whose content can change under one name and version."""
-        return {name: _digest.of_file(wheel) for name, wheel in need.own_by_name.items()}
+        built = {name: w.build for name, w in self.wheels.get(need, {}).items() if w.build}
+        return built | {name: _digest.of_file(wheel) for name, wheel in need.own_by_name.items()}
+
+    def covers(self, need: Need) -> bool:
+        """Only uv knows which other folders a project draws on, so the lock remembers them."""
+        packages = need.packages
+        return need in self.sets and all(
+            sources.of_path((first / wheel.folder).resolve(), packages.inventory) == wheel.source
+            for first in packages.folders[:1]
+            for wheel in self.wheels.get(need, {}).values()
+            if wheel.folder
+        )
+
+    def of_files(self, files: Mapping[Need, Iterable[Path]]) -> "Lock":
+        """For these needs alone, with these files' checksums: a second build may have another."""
+
+        def entry(need: Need, file: Path) -> tuple[str, Wheel]:
+            name, sha256 = parse_wheel_filename(file.name)[0], _digest.of_file(file)
+            locked = self.wheels.get(need, {}).get(name, Wheel(file.name, sha256))
+            return name, replace(locked, file=file.name, sha256=sha256)
+
+        wheels = {need: dict(entry(need, file) for file in files[need]) for need in files}
+        return Lock({need: self.sets[need] for need in files}, self.pythons, wheels)
 
     def versions_near(self, need: Need) -> dict[str, str]:
         """All that is locked. Where builds differ, that of the hosts most like these."""
+        return {
+            name: v for other in self._nearest_last(need) for name, v in self.sets[other].items()
+        }
 
-        def likeness(other: Need) -> tuple[int, bool]:
+    def wheels_near(self, need: Need) -> list[tuple[str, Wheel]]:
+        """Each locked wheel after its name; those of the hosts most like these come last."""
+        return [item for n in self._nearest_last(need) for item in self.wheels.get(n, {}).items()]
+
+    def _nearest_last(self, need: Need) -> list[Need]:
+        def likeness(other: Need) -> tuple[int, bool, bool]:
             differences = set(need.requirements) ^ set(other.requirements)
-            return -len(differences), need.platform == other.platform
+            return -len(differences), need.sources == other.sources, need.platform == other.platform
 
-        nearest_last = sorted(self.sets, key=likeness)
-        return {name: v for other in nearest_last for name, v in self.sets[other].items()}
+        return sorted(self.sets, key=likeness)
 
     def to_dict(self) -> dict[str, Any]:
         sets = [
@@ -75,10 +142,21 @@ class Lock:
                 "requirements": list(need.requirements),
                 "own_wheels": list(need.own_checksums),
                 "packages": dict(sorted(self.sets[need].items())),
+                **self._since_format_2(need),
             }
             for need in sorted(self.sets)
         ]
-        return {"format": FORMAT, "pythons": dict(sorted(self.pythons.items())), "sets": sets}
+        number = 2 if any(map(self._since_format_2, self.sets)) else 1
+        return {"format": number, "pythons": dict(sorted(self.pythons.items())), "sets": sets}
+
+    def _since_format_2(self, need: Need) -> dict[str, Any]:
+        wheels = {
+            name: {key: value for key, value in vars(wheel).items() if value}
+            for name, wheel in sorted(self.wheels.get(need, {}).items())
+        }
+        return {
+            key: value for key, value in (("sources", need.sources), ("wheels", wheels)) if value
+        }
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2) + "\n"
@@ -87,19 +165,31 @@ class Lock:
     def from_json(cls, text: str, where: str, host: str | None = None) -> Self:
         try:
             data = json.loads(text)
-            if data["format"] != FORMAT:
-                raise ValueError(f"it has format {data['format']}, and this release reads {FORMAT}")
-            sets = {
-                Need(
+            if data["format"] not in FORMATS:
+                raise ValueError(f"it has format {data['format']}, and this release reads 1 and 2")
+            sets, wheels = {}, {}
+            for entry in map(dict, data["sets"]):
+                need = Need(
                     Platform.parse(entry["platform"]),
                     tuple(entry["requirements"]),
                     tuple(entry["own_wheels"]),
-                ): {name: str(Version(v)) for name, v in dict(entry["packages"]).items()}
-                for entry in data["sets"]
-            }
-            return cls(sets, dict(data["pythons"]))
+                    sources=entry.get("sources", ""),
+                )
+                sets[need] = {name: str(Version(v)) for name, v in dict(entry["packages"]).items()}
+                if locked := dict(entry.get("wheels", {})):
+                    wheels[need] = {name: _read_wheel(wheel) for name, wheel in locked.items()}
+            return cls(sets, dict(data["pythons"]), wheels)
         except (ValueError, KeyError, TypeError, RefusalError) as error:
             cause = error.findings[0].message if isinstance(error, RefusalError) else error
             hint = "Upgrade rayfleet or restore the file. Without it, versions are chosen afresh."
             message = f"cannot read the package lock {where}: {cause}"
             raise RefusalError(Finding(Code.FORMAT_UNKNOWN, host, message, hint)) from None
+
+
+def _read_wheel(data: Mapping[str, str]) -> Wheel:
+    """Its name and checksum become a path in the cache."""
+    wheel = Wheel(**data)
+    parse_wheel_filename(wheel.file)
+    if "/" in wheel.file or not re.fullmatch(r"[0-9a-f]{64}", wheel.sha256):
+        raise ValueError(f"the entry of {wheel.file} is damaged")
+    return wheel

@@ -7,6 +7,7 @@ from pathlib import Path
 from rayfleet._declare.software import PythonArchive, PythonVersion
 from rayfleet._declare.spec import Settings
 from rayfleet._packages import bundle, pythons, resolve, wheels
+from rayfleet._packages.choose import Chooser
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.pythons import Build
 from rayfleet._packages.uv import Uv
@@ -47,14 +48,17 @@ class Supply:
         return self.lock.pythons[version]
 
     def cover(self, needs: resolve.Needs, *, whole_cluster: bool) -> None:
-        if not needs.keys() <= self.lock.sets.keys():
-            self.check_wheelhouse()
-            self.lock = resolve.extend(self.lock, needs, self._uv, whole_cluster=whole_cluster)
+        if not all(map(self.lock.covers, needs)):
+            bundled = self._bundled or Lock()
+            self.lock = resolve.extend(
+                self.lock, needs, self._uv, bundled, whole_cluster=whole_cluster
+            )
 
     def wheels(self, need: Need, host: str | None = None) -> list[Path]:
         if need not in self._wheels:
-            self.check_wheelhouse()
-            self._wheels[need] = wheels.gather(need, self.lock.sets[need], self._uv, host)
+            uv = self._uv.with_sources(need.packages)
+            chooser = Chooser(need, uv, self.lock, self._bundled or Lock(), host)
+            self._wheels[need] = wheels.gather(chooser)
         return self._wheels[need]
 
     def archive(self, build: Build) -> Path:

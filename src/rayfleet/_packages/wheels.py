@@ -1,45 +1,55 @@
-"""Finding the wheel files of locked versions: in the wheelhouse, the cache or an index."""
+"""Finding the wheel files that are locked: in the wheelhouse, the cache, an index or a source."""
 
-import os
-import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from rayfleet import _digest
 from rayfleet._findings import Code, Finding, RefusalError
-from rayfleet._packages.cache import appearing, cache_folder
-from rayfleet._packages.explain import how_to_stock, index_trouble
-from rayfleet._packages.lock import Need, Versions
+from rayfleet._packages import build, explain
+from rayfleet._packages.choose import Chooser
+from rayfleet._packages.download import cached, download, downloads
+from rayfleet._packages.lock import Need, Versions, Wheel, Wheels
+from rayfleet._packages.offers import Offer
 from rayfleet._packages.platform import Platform
-from rayfleet._packages.uv import Uv, UvError, without_credentials
+from rayfleet._packages.uv import Uv, UvError
 
-_RETRY = "Check ray_pip_index_url and your proxy, and run again; what has arrived is kept."
 _GONE = "Put the locked version back on the index, or ask for another in ray_pip_packages."
 
 
-def gather(need: Need, versions: Versions, uv: Uv, host: str | None) -> list[Path]:
-    """The wheel of each of these versions, downloaded if need be."""
-    wheelhouse, own = uv.settings.wheelhouse, need.own_by_name
-    indexes = [without_credentials(url) for url in uv.indexes]
-    folder = wheelhouse or cache_folder("wheels", _digest.short(indexes))
-    wanted = {name: version for name, version in versions.items() if name not in own}
-    found = _find(folder, wanted, need.platform)
-    if not wheelhouse and (lacking := {n: v for n, v in wanted.items() if n not in found}):
-        _download_all(lacking, need.platform, uv, folder)
-        found = _find(folder, wanted, need.platform)
+def gather(chooser: Chooser) -> list[Path]:
+    """The wheel of each locked package, downloaded or built if need be."""
+    need, wheelhouse = chooser.need, chooser.uv.settings.wheelhouse
+    wanted = {n: v for n, v in chooser.lock.sets[need].items() if n not in need.own_by_name}
+    locked = chooser.lock.wheels.get(need, {})
+    found = (_in_wheelhouse if wheelhouse else _in_cache)(wanted, locked, chooser)
+    lacking = {name: version for name, version in wanted.items() if name not in found}
+    if lacking and (not wheelhouse or all(n in locked and locked[n].build for n in lacking)):
+        found |= _fetch_all(lacking, locked, chooser)
     if missing := ", ".join(f"{name}=={wanted[name]}" for name in wanted if name not in found):
         message = f"{wheelhouse or 'the index'} has no wheel of {missing} for {need.platform}"
-        hint = how_to_stock(wheelhouse) if wheelhouse else _GONE
-        raise RefusalError(Finding(Code.WHEEL_MISSING, host, message, hint))
+        hint = explain.how_to_stock(wheelhouse) if wheelhouse else _GONE
+        raise RefusalError(Finding(Code.WHEEL_MISSING, chooser.host, message, hint))
     return [*found.values(), *need.own_wheels]
+
+
+def checksums(need: Need, versions: Versions, uv: Uv) -> Wheels:
+    """For versions that were locked without them. What cannot be found now is left for later."""
+    folder = uv.settings.wheelhouse or downloads(uv)
+    found = _find(folder, versions, need.platform) | need.own_by_name
+    wheels = {name: Wheel(path.name, _digest.of_file(path)) for name, path in found.items()}
+    lacking = {name: version for name, version in versions.items() if name not in found}
+    with suppress(UvError):
+        for offer in uv.locate(lacking, need.platform) if lacking else ():
+            hashes = {file.name: file.sha256 for file in offer.wheels if file.sha256}
+            if best := need.platform.best_wheel(hashes):
+                wheels[offer.name] = Wheel(best, hashes[best])
+    return wheels if wheels.keys() == versions.keys() else {}
 
 
 def _find(folder: Path, versions: Versions, platform: Platform) -> dict[str, Path]:
@@ -51,57 +61,84 @@ def _find(folder: Path, versions: Versions, platform: Platform) -> dict[str, Pat
     return {name: folder / filename for name, filename in best.items() if filename}
 
 
-def _download_all(versions: Versions, platform: Platform, uv: Uv, folder: Path) -> None:
-    try:
-        packages = uv.locate(versions, platform)
-    except UvError as error:
-        message = f"a locked version is no longer on the index ({platform})"
-        gone = Finding(Code.WHEEL_MISSING, None, message, _GONE, evidence=error.lines)
-        raise RefusalError(index_trouble(error) or gone) from None
+def _in_wheelhouse(wanted: Versions, locked: Wheels, chooser: Chooser) -> dict[str, Path]:
+    """One that was stocked for an older glibc may have other files of the locked versions."""
+    folder = Path(str(chooser.uv.settings.wheelhouse))
+    found = _find(folder, wanted, chooser.need.platform)
+    for name in found.keys() & locked.keys():
+        wheel = locked[name]
+        if (folder / wheel.file).exists():
+            found[name] = folder / wheel.file
+        elif not wheel.build:
+            continue
+        builds = {w.sha256 for _, w in chooser.known if w.source and w.source == wheel.source}
+        if _digest.of_file(found[name]) not in {wheel.sha256, *builds}:
+            if not wheel.build:
+                raise _changed(wheel, str(folder), chooser.host)
+            del found[name]
+    return found
 
-    def fetch(package: Mapping[str, Any]) -> None:
-        wheels = {_filename(wheel): wheel for wheel in package.get("wheels", ())}
-        if filename := platform.best_wheel(wheels):
-            _download(wheels[filename], folder / filename, uv.indexes)
+
+def _in_cache(wanted: Versions, locked: Wheels, chooser: Chooser) -> dict[str, Path]:
+    if not locked:
+        return _find(downloads(chooser.uv), wanted, chooser.need.platform)
+
+    def look_up(wheel: Wheel) -> Path | None:
+        if wheel.source:
+            path = build.built_from(wheel.source) / wheel.file
+            return path if path.exists() else None
+        return cached(wheel.file, wheel.sha256, chooser.uv)
+
+    return {name: path for name in wanted if name in locked and (path := look_up(locked[name]))}
+
+
+def _fetch_all(lacking: Versions, locked: Wheels, chooser: Chooser) -> dict[str, Path]:
+    offers = [offer for offer in _locate(lacking, locked, chooser) if offer.name in lacking]
+
+    def fetch(offer: Offer) -> Path | None:
+        wheel = locked.get(offer.name)
+        if wheel and wheel.source:
+            return _rebuild(offer, wheel, chooser)
+        files = {file.name: file for file in offer.wheels}
+        file = files.get(wheel.file if wheel else chooser.need.platform.best_wheel(files) or "")
+        if file and wheel and chooser.checksum(file) != wheel.sha256:
+            raise _changed(wheel, "the index", chooser.host)
+        return download(file, chooser.uv) if file else None
 
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(fetch, packages))
+        paths = list(pool.map(fetch, offers))
+    return {offer.name: path for offer, path in zip(offers, paths, strict=True) if path}
 
 
-def _filename(wheel: Mapping[str, Any]) -> str:
-    return Path(wheel.get("name") or wheel.get("path") or unquote(urlsplit(wheel["url"]).path)).name
-
-
-def _download(wheel: Mapping[str, Any], target: Path, indexes: Sequence[str]) -> None:
-    url = wheel.get("url") or Path(wheel["path"]).absolute().as_uri()
+def _locate(lacking: Versions, locked: Wheels, chooser: Chooser) -> list[Offer]:
+    """Only a whole resolution tells where a project or a URL takes a package from."""
+    need, uv = chooser.need, chooser.uv
     try:
-        with appearing(target) as partial:
-            _save(url, partial, indexes)
-            if wheel.get("hashes", {}).get("sha256") not in (None, _digest.of_file(partial)):
-                raise OSError("its checksum is not the one that the index lists")
-    except OSError as error:
-        message = without_credentials(f"cannot download {url}: {error}")
-        raise RefusalError(Finding(Code.DOWNLOAD_FAILED, None, message, _RETRY)) from None
+        if need.sources or any(name in locked and locked[name].build for name in lacking):
+            return chooser.offers({n: w.version for n, w in locked.items() if not w.folder})
+        return uv.locate(lacking, need.platform)
+    except UvError as error:
+        if uv.settings.wheelhouse:
+            return []
+        message = f"a locked version is no longer on the index ({need.platform})"
+        gone = Finding(Code.WHEEL_MISSING, None, message, _GONE, evidence=error.lines)
+        raise RefusalError(explain.trouble(error, uv.settings, chooser.host) or gone) from None
 
 
-def _save(url: str, path: Path, indexes: Sequence[str]) -> None:
-    import requests  # slow to import, and most runs download nothing
+def _rebuild(offer: Offer, wheel: Wheel, chooser: Chooser) -> Path:
+    """The source is what is locked, since a compiler need not give the same bytes twice."""
+    if not offer.source or build.source_id(offer, chooser.uv) != wheel.source:
+        raise _changed(wheel, "its source", chooser.host)
+    offer = replace(offer, version=wheel.version)
+    path = build.wheel_for(offer, chooser.need.platform, chooser.uv, chooser.host)
+    if str(parse_wheel_filename(path.name)[1]) != wheel.version:
+        message = f"{offer.name} is locked at {wheel.version}, but builds here as {path.name}"
+        hint = "Give it a fixed version, or deploy from a bundle."
+        raise RefusalError(Finding(Code.WHEEL_MISSING, chooser.host, message, hint))
+    return path
 
-    source = urlsplit(url)
-    if source.scheme == "file":
-        shutil.copyfile(unquote(source.path), path)
-        return
-    logins = (
-        (unquote(index.username), unquote(index.password or ""))
-        for index in map(urlsplit, indexes)
-        if index.username
-        and (index.scheme, index.hostname, index.port)
-        == (source.scheme, source.hostname, source.port)
-    )
-    # uv reads SSL_CERT_FILE, so one variable is enough for an index with a private CA.
-    trusted = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or True
-    login = next(logins, None)
-    with requests.get(url, auth=login, verify=trusted, stream=True, timeout=180) as response:
-        response.raise_for_status()
-        with path.open("wb") as file:
-            file.writelines(response.iter_content(1 << 20))
+
+def _changed(wheel: Wheel, where: str, host: str | None) -> RefusalError:
+    message = f"{wheel.file} from {where} does not have the checksum that is in the lock"
+    hint = "Restore the file, or ask for a new version. To accept it, delete the lock on the head."
+    return RefusalError(Finding(Code.WHEEL_MISSING, host, message, hint))

@@ -42,8 +42,9 @@ def make(
             if build and isinstance(node.python, PythonVersion):
                 builds.add(build)
     supply.cover(needs, whole_cluster=True)
-    lock = Lock({need: supply.lock.sets[need] for need in needs}, supply.lock.pythons)
-    wheels = {w for need in needs for w in supply.wheels(need) if w not in need.own_wheels}
+    files = {need: supply.wheels(need, needs[need][0]) for need in needs}
+    lock = supply.lock.of_files(files)
+    wheels = {wheel for need in needs for wheel in files[need] if wheel not in need.own_wheels}
     bundle.write(folder, lock, [*wheels, *map(supply.archive, builds)])
     return lock
 
