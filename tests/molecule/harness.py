@@ -60,7 +60,7 @@ def lab(*arguments):
 def install(package, venv):
     """Install rayfleet as a user would, and return the folder of its programs."""
     run(BIN / "uv", "venv", "--python", BIN / "python", venv)
-    run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", venv, package)
+    run(BIN / "uv", "pip", "install", "--python", venv, package)
     return venv / "bin"
 
 
