@@ -6,14 +6,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from rayfleet import _layout as layout
 from rayfleet._declare.fleet import declare
 from rayfleet._declare.node import HostVariables
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.platform import Platform
-from rayfleet._plan import layout
-from rayfleet._plan.fleet import Plan, Request, plan_fleet
 from rayfleet._plan.observed import Accounts, File, Hardware, Host, Network
 from rayfleet._report import Report
+from rayfleet._rollout.guard import Guard
+from rayfleet._rollout.plan import plan
+from rayfleet._rollout.values import Request, Rollout
+from rayfleet._verify.head import Head
 from rayfleet._verify.live import Cluster, Node
 from rayfleet._verify.report import live_report
 
@@ -23,6 +26,7 @@ PLATFORM = Platform("x86_64", 36, "3.11")
 def bare_host(name: str, address: str, **changes: Any) -> Host:
     host = Host(
         name=name,
+        machine=name,
         has_systemd=True,
         hardware=Hardware("x86_64", "glibc 2.36", 16, 64 << 30, 32 << 30, None),
         python={"path": "/usr/bin/python3.11", "version": "3.11.2"},
@@ -35,7 +39,9 @@ def bare_host(name: str, address: str, **changes: Any) -> Host:
         wheels=[],
         pythons=[],
         units={},
-        started_with={},
+        claimed=[],
+        strangers=[],
+        token_flaw=None,
         certificate=None,
         trusted=None,
         authority=None,
@@ -64,8 +70,9 @@ class Simulation:
             totals.update(resources)
         self.cluster = Cluster(nodes, dict(totals))
 
-    def plan(self) -> Plan:
-        return plan_fleet(self.fleet, self.hosts, Request(list(self.hosts)), jobs=tuple)
+    def plan(self) -> Rollout:
+        guard = Guard.of(Head(self.fleet, lambda *_: {"cluster": asdict(self.cluster)}), self.hosts)
+        return plan(self.fleet, Request(list(self.hosts)), self.hosts, guard)
 
     def compare(self) -> Report:
         report = live_report(self.fleet, self.cluster, self.fleet.nodes)

@@ -16,8 +16,8 @@ _TASKS = {
     "Read the inventory": PLANNING,
     "Look at the": PLANNING,
     "Plan, and fetch": PLANNING,
-    "Send the packages": INSTALLING,
-    "Start Ray": STARTING,
+    "Prepare": INSTALLING,
+    "Switch over": STARTING,
     "Compare the cluster": VERIFYING,
 }
 

@@ -7,7 +7,7 @@ short_description: Compare specs with what Ray reports
 description:
   - Compares each host with the node of its name, so that swapped maps fail with equal totals.
   - To read a live cluster as well, use M(rayfleet.cluster.verify).
-positional: nodes, cluster_resources
+positional: nodes, cluster_resources, node_totals
 options:
   _input:
     description: Results of P(rayfleet.cluster.node_spec#filter), one for each host.
@@ -21,6 +21,11 @@ options:
     required: true
   cluster_resources:
     description: What C(ray.cluster_resources) returned. Without it, totals are not compared.
+    type: dict
+  node_totals:
+    description:
+      - The scheduler's totals by node id, from C(ray._private.state.total_resources_per_node).
+      - Give it if nodes are changed live, since C(ray.nodes) keeps the totals of their start.
     type: dict
 author: The rayfleet maintainers
 """
@@ -42,10 +47,11 @@ def compare(
     specs: Sequence[Mapping[str, Any]],
     nodes: Sequence[Mapping[str, Any]],
     cluster_resources: Mapping[str, float] | None = None,
+    node_totals: Mapping[str, Mapping[str, float]] | None = None,
 ) -> dict[str, Any]:
     from rayfleet._ansible import filters
 
-    return filters.compare(specs, nodes, cluster_resources)
+    return filters.compare(specs, nodes, cluster_resources, node_totals)
 
 
 class FilterModule:

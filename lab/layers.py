@@ -13,7 +13,7 @@ _CATALOGUE = RUN / "disks.json"
 # What a deploy has put on a host before it configures anything.
 _INSTALLED = (
     *(f"etc/{name}" for name in ("passwd", "group", "shadow", "gshadow")),
-    *(f"opt/ray/{name}" for name in ("envs", "wheels", "pythons")),
+    *(f"opt/ray/{name}" for name in ("envs", "wheels", "made.json")),
 )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import host, network, services
+from ..module_utils import host, layout, network, services
 
 DOCUMENTATION = """
 module: _examine
@@ -17,15 +18,16 @@ author: The rayfleet maintainers
 
 
 def examine(targets: list[tuple[str, int]]) -> dict[str, Any]:
-    node = host.read_json(host.ETC / "node.json")
-    installed = next(host.CURRENT.glob("lib/*/site-packages/ray-*.dist-info"), None)
+    node = host.read_map(layout.RECORD)
+    node = node if "ports" in node else {}
+    installed = next(Path(layout.CURRENT).glob("lib/*/site-packages/ray-*.dist-info"), None)
     return {
         "node": node,
-        "service": services.states("ray.service").get("ray.service"),
-        "journal": services.journal("ray.service"),
-        "token": host.checksum(host.TOKEN),
+        "service": services.states(layout.SERVICE).get(layout.SERVICE),
+        "journal": services.journal(layout.SERVICE),
+        "token": host.checksum(layout.TOKEN),
         "ray_version": installed.stem.partition("-")[2] if installed else None,
-        "free": host.free_bytes((host.HOME / "tmp").resolve()),
+        "free": host.free_bytes(Path(layout.TEMP).resolve()),
         "listening": [entry["port"] for entry in network.listeners(node["ports"].values())]
         if node
         else [],

@@ -15,8 +15,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import environments, host, network, services, tls
-from ..module_utils.host import ETC, OPT, UNITS
+from ..module_utils import accounts, credentials, environments, host, layout, network, services
+from ..module_utils.ledger import Ledger
 
 DOCUMENTATION = """
 module: _observe
@@ -25,52 +25,49 @@ description: Returns hardware, addresses, ports, accounts, our files and our uni
 author: The rayfleet maintainers
 """
 
-_ADMIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
-_SHOWN = (".service", ".json", ".nft", "client.env")
+_SHOWN = (
+    *(layout.RECORD, layout.CLIENT_ENV, layout.HOLD, layout.RULES, layout.LOCK, layout.PEERS),
+    *(layout.UNDERWAY, layout.STARTED, layout.RESIZE, layout.MADE),
+)
+_LISTED = (layout.ETC, layout.APPS, layout.LIBEXEC, str(Path(layout.NODE_PEM).parent))
+_SINGLE = (
+    *(layout.ETC, layout.OPT, layout.CURRENT, layout.RAY_RUN, layout.UNDO, layout.WORKBENCH),
+    *(layout.AUTHORITY, layout.ISSUED, layout.RUN, layout.LIBEXEC, layout.ENVS, *_SHOWN),
+    *(layout.TEMP, layout.GCS, layout.BOOTSTRAP, *layout.CACHES),
+)
 
 
-def _files(folders: list[str]) -> dict[str, dict[str, Any]]:
+def _files(ledger: Ledger, folders: list[str]) -> dict[str, dict[str, Any]]:
     paths = [
-        *(ETC, OPT, host.CURRENT, Path("/usr/local/bin/ray-run"), *map(Path, folders)),
-        *(path for name in ("*", "apps/*", "tls/*") for path in ETC.glob(name)),
-        *(path for name in ("libexec", "libexec/*.py") for path in OPT.glob(name)),
-        *UNITS.glob("ray*.service"),
+        *map(Path, (*_SINGLE, *folders)),
+        *(path for folder in _LISTED for path in Path(folder).glob("*")),
+        *Path(layout.UNITS).glob("ray*.service"),
     ]
-    return {str(path): _file(path) for path in paths if os.path.lexists(path)}
+    return {str(path): _file(path, ledger) for path in paths if os.path.lexists(path)}
 
 
-def _file(path: Path) -> dict[str, Any]:
+def _file(path: Path, ledger: Ledger) -> dict[str, Any]:
     info = path.stat() if path.exists() else path.lstat()
-    shown = path.name.endswith(_SHOWN) and path != tls.NEXT_KEY
+    user, group = accounts.find(pwd.getpwuid, info.st_uid), accounts.find(grp.getgrgid, info.st_gid)
+    ours = ledger.owns(path) or str(path) in ledger.folders
+    # Others' files may be large, or hold secrets. A backup may have brought the lock and the token.
+    is_read = ours or str(path) in (layout.LOCK, layout.TOKEN)
+    is_shown = is_read and (str(path) in _SHOWN or path.suffix == ".service")
     return {
         "mode": stat.S_IMODE(info.st_mode),
-        "owner": _name_of(pwd.getpwuid, info.st_uid),
-        "group": _name_of(grp.getgrgid, info.st_gid),
+        "owner": user and user[0],
+        "group": group and group[0],
         "link": str(path.readlink()) if path.is_symlink() else None,
-        "checksum": host.checksum(path),
-        "text": host.read_text(path) if shown else None,
+        "checksum": host.checksum(path) if is_read else None,
+        "text": host.read_text(path) if is_shown else None,
+        "ours": ours,
     }
 
 
-def _name_of(lookup: Any, key: int | str) -> str | None:
-    with suppress(KeyError):
-        return str(lookup(key)[0])
-    return None
-
-
-def _accounts(users: list[str], groups: list[str]) -> dict[str, Any]:
-    uid = members = None
-    with suppress(KeyError):
-        uid = pwd.getpwnam("ray").pw_uid
-    with suppress(KeyError):
-        members = grp.getgrnam("ray").gr_mem
-    return {
-        "service_uid": uid,
-        "members": members,
-        "ssh_user": os.environ.get("SUDO_USER") or os.environ.get("DOAS_USER"),
-        "missing_users": [name for name in users if not _name_of(pwd.getpwnam, name)],
-        "missing_groups": [name for name in groups if not _name_of(grp.getgrnam, name)],
-    }
+def _environment(env: Path) -> dict[str, Any]:
+    manifest = environments.Manifest.of(env)
+    made_of = {name: getattr(manifest, name) for name in ("contents", "wheels", "built")}
+    return {"packages": environments.packages(env), **made_of}
 
 
 def _python(command: str | None) -> dict[str, str] | None:
@@ -84,37 +81,55 @@ def _python(command: str | None) -> dict[str, str] | None:
     return None
 
 
-def _output(program: str, *arguments: str) -> str | None:
-    path = shutil.which(program, path=_ADMIN_PATH)
-    with suppress(host.HostError):
-        return host.run(path, *arguments, timeout=30) if path else None
-    return None
+def _output(program: str, *arguments: str) -> tuple[str | None, str | None]:
+    """What it printed, or else how it failed. Neither if the host has no such program."""
+    if not shutil.which(program, path=host.ADMIN_PATH):
+        return None, None
+    try:
+        return host.run(program, *arguments, timeout=30), None
+    except host.HostError as error:
+        return None, str(error)
 
 
 def _firewall() -> dict[str, Any]:
-    sshd = [line.split() for line in (_output("sshd", "-T") or "").splitlines()]
+    sshd = [line.split() for line in (_output("sshd", "-T")[0] or "").splitlines()]
     return {
-        "nft": shutil.which("nft", path=_ADMIN_PATH),
-        "table": _output("nft", "list", "table", "inet", "rayfleet"),
+        "nft": shutil.which("nft", path=host.ADMIN_PATH),
+        "table": _output("nft", "list", "table", "inet", "rayfleet")[0],
         "ssh_ports": [int(words[1]) for words in sshd if words[:1] == ["port"]],
     }
 
 
 def _hardware() -> dict[str, Any]:
     shm = Path("/dev/shm")
+    cards, failure = _output("nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader")
     return {
         "machine": platform.machine(),
         "libc": os.confstr("CS_GNU_LIBC_VERSION") if platform.libc_ver()[0] == "glibc" else None,
         "cpus": os.cpu_count(),
         "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         "shm": shutil.disk_usage(shm).total if shm.exists() else 0,
-        "nvidia_smi": _output("nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader"),
+        "nvidia_smi": cards,
+        "nvidia_smi_failure": failure,
     }
 
 
+def _wants_reboot() -> bool | None:
+    """None where the system has no way that we know of to say so."""
+    if Path("/run/reboot-required").exists():
+        return True
+    for asking in (("needs-restarting", "-r"), ("zypper", "needs-rebooting")):
+        if any(answer := _output(*asking)):
+            return answer[1] is not None
+    return False if Path("/etc/debian_version").exists() else None
+
+
 def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
-    head = asked["head_address"]
+    head, ledger = asked["head_address"], Ledger.load()
+    stores = (layout.ENVS, layout.WHEELS, layout.PYTHONS)
     return {
+        # Containers may share a boot, but not a network as well.
+        "machine": f"{host.boot_id()}/{Path('/proc/self/ns/net').stat().st_ino}",
         "has_systemd": services.has_systemd(),
         "hardware": _hardware(),
         "python": _python(asked["python"]),
@@ -125,18 +140,21 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
             "route_source": network.source_towards(head) if head else network.default_source(),
         },
         "listeners": network.listeners(asked["ports"]),
-        "accounts": _accounts(asked["users"], asked["groups"]),
-        "files": _files(asked["folders"]),
-        "free": {path: host.free_bytes(Path(path)) for path in (str(OPT), *asked["folders"])},
-        "envs": {env.name: environments.packages(env) for env in environments.ENVS.glob("*")},
-        "wheels": sorted(path.name for path in environments.WHEELS.glob("*.whl")),
-        "pythons": sorted(path.name for path in environments.PYTHONS.glob("*")),
-        "units": services.states("ray.service", "ray-firewall.service", *services.app_units()),
-        "started_with": host.read_json(Path("/run/ray/started.json")) or {},
-        "certificate": tls.certificate_in(tls.NODE),
-        "trusted": tls.certificate_in(tls.TRUSTED),
-        "authority": tls.certificate_in(tls.AUTHORITY),
+        "accounts": accounts.observe(ledger, asked["users"], asked["groups"]),
+        "files": _files(ledger, asked["folders"]),
+        "claimed": sorted(path for path in ledger.made if not path.startswith(stores)),
+        "free": {path: host.free_bytes(path) for path in (layout.OPT, *asked["folders"])},
+        "envs": {env.name: _environment(env) for env in ledger.within(layout.ENVS)},
+        "wheels": [path.name for path in ledger.within(layout.WHEELS)],
+        "pythons": [path.name for path in ledger.within(layout.PYTHONS)],
+        "strangers": [str(p) for f in stores for p in Path(f).glob("*") if not ledger.owns(p)],
+        "units": services.states(layout.SERVICE, layout.FIREWALL_SERVICE, *services.app_units()),
+        "token_flaw": credentials.token_flaw(),
+        "certificate": credentials.certificate_in(layout.NODE_PEM),
+        "trusted": credentials.certificate_in(layout.CA_PEM),
+        "authority": credentials.certificate_in(layout.AUTHORITY),
         "firewall": _firewall() if asked["firewall"] else None,
+        "wants_reboot": _wants_reboot() if asked["reboot"] else None,
     }
 
 
@@ -151,6 +169,7 @@ def main() -> None:
             "groups": {"type": "list", "elements": "str", "default": []},
             "folders": {"type": "list", "elements": "str", "default": []},
             "firewall": {"type": "bool", "default": False},
+            "reboot": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )

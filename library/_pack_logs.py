@@ -13,8 +13,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import host, services
-from ..module_utils.host import ETC, HOME, UNITS
+from ..module_utils import host, layout, services
 
 DOCUMENTATION = """
 module: _pack_logs
@@ -35,17 +34,17 @@ _PRIVATE_KEY = rb"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE
 def _secrets() -> re.Pattern[bytes]:
     """The token, keys, and every value of the user's environment, which may come from Vault."""
     values = []
-    for path in (ETC / "service.env", *ETC.glob("apps/*.env")):
+    for path in (Path(layout.SERVICE_ENV), *Path(layout.APPS).glob("*.env")):
         quoted = _ENV_VALUE.findall(host.read_text(path) or "")
         values += [re.sub(r"\\(.)", r"\1", value) for value in quoted]
     values = [value for value in values if len(value) >= _SHORTEST_SECRET]
-    values += (host.read_text(host.TOKEN) or "").split()
+    values += (host.read_text(layout.TOKEN) or "").split()
     literals = [re.escape(value.encode()) for value in sorted(values, key=len, reverse=True)]
     return re.compile(b"|".join([_PRIVATE_KEY, *literals, _EARLIER_TOKEN]))
 
 
 def _logs() -> Iterator[tuple[str, Path]]:
-    for session in sorted((HOME / "tmp").glob("session_2*"))[-_SESSIONS:]:
+    for session in sorted(Path(layout.TEMP).glob("session_2*"))[-_SESSIONS:]:
         folder = session.resolve() / "logs"
         # Jobs can write here, and root must not follow their links to other files.
         files = [path for path in folder.glob("*") if path.is_file() and path.resolve() == path]
@@ -54,9 +53,9 @@ def _logs() -> Iterator[tuple[str, Path]]:
 
 
 def _contents() -> Iterator[tuple[str, bytes]]:
-    for unit in ("ray.service", *services.app_units()):
+    for unit in (layout.SERVICE, *services.app_units()):
         yield f"{unit}.journal", "\n".join(services.journal(unit, 5000, "short-iso")).encode()
-    settings = (*UNITS.glob("ray*.service"), ETC / "node.json", ETC / "lock.json")
+    settings = (*Path(layout.UNITS).glob("ray*.service"), Path(layout.RECORD), Path(layout.LOCK))
     for name, path in (*((path.name, path) for path in settings), *_logs()):
         with suppress(OSError), path.open("rb") as file:
             start = max(0, path.stat().st_size - _FILE_BYTES)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import cluster_probe, host, network, services, tls
+from ..module_utils import cluster_probe, credentials, host, layout, network, services
 
 DOCUMENTATION = """
 module: _read_cluster
@@ -23,17 +25,34 @@ _CONNECT_SECONDS = 20
 _IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "3", "RAY_nums_py_gcs_reconnect_retry": "1"}
 
 
-def _ask(node: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:
-    if network.knock([(node["head_ip"], node["head_port"])]) != ["open"]:
-        return {"error": f"nothing answers at {node['head_ip']}:{node['head_port']}"}
+def _head(node: Mapping[str, Any]) -> tuple[str, int] | None:
+    """By either file, since one may be damaged."""
+    client = host.read_text(layout.CLIENT_ENV) or ""
+    if match := re.search(r"^RAY_ADDRESS=(.+):(\d+)$", client, re.MULTILINE):
+        return match[1], int(match[2])
+    return (node["head_ip"], node["head_port"]) if "head_ip" in node else None
+
+
+def _python() -> str:
+    """That of the link to the environment in use, or failing that of the running service."""
+    python = f"{layout.CURRENT}/bin/python"
+    if Path(python).exists():
+        return python
+    return str(next(iter(services.states(layout.SERVICE)[layout.SERVICE]["command"]), python))
+
+
+def _ask(head: tuple[str, int], request: Mapping[str, Any]) -> dict[str, Any]:
+    address = f"{head[0]}:{head[1]}"
+    if (knock := network.knock([head])[0]) != "open":
+        return {"error": f"nothing answers at {address}", "no_gcs": knock == "closed"}
     seconds = _READ_SECONDS + bool(request["probe"]) * (request["probe_seconds"] + _CONNECT_SECONDS)
     try:
         # A clean environment, so that no proxy of the caller's comes between us and the GCS.
         return host.run_script(
-            host.CURRENT / "bin/python",
+            _python(),
             cluster_probe,
-            request,
-            env={"PATH": os.defpath, "HOME": str(host.HOME), **_IMPATIENT},
+            {**request, "notes": layout.NOTES},
+            env={"PATH": os.defpath, "HOME": layout.HOME, "RAY_ADDRESS": address, **_IMPATIENT},
             user="ray",
             group="ray",
             extra_groups=[],
@@ -53,16 +72,21 @@ def _with_journal(unit: str, state: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_cluster(request: Mapping[str, Any]) -> dict[str, Any]:
-    node = host.read_json(host.ETC / "node.json")
-    result = _ask(node, request) if node else {"error": "it has not been deployed"}
+    node = host.read_map(layout.RECORD)
+    if not (head := _head(node)):
+        return {"error": "it has not been deployed"}
+    result = _ask(head, request)
     if "error" in result:
-        return {**result, "journal": services.journal("ray.service") if node else []}
-    apps = services.states(*services.app_units())
+        journal = services.journal(layout.SERVICE)
+        return {**result, "journal": journal, "token_flaw": credentials.token_flaw()}
+    apps, has_lock = services.states(*services.app_units()), Path(layout.LOCK).exists()
     return {
         **result,
-        "cluster": node["cluster"],
+        "cluster": node.get("cluster"),
+        "damaged": [layout.LOCK] * (has_lock and "sets" not in host.read_map(layout.LOCK)),
+        "underway": Path(layout.UNDERWAY).exists(),
         "apps": {unit: _with_journal(unit, state) for unit, state in apps.items()},
-        "certificates": {path.stem: path.read_text() for path in tls.ISSUED.glob("*.pem")},
+        "certificates": {path.stem: path.read_text() for path in Path(layout.ISSUED).glob("*.pem")},
     }
 
 
@@ -72,6 +96,7 @@ def main() -> None:
             "probe": {"type": "list", "elements": "str", "default": []},
             "probe_seconds": {"type": "int", "default": 20},
             "last_try": {"type": "bool", "default": True},
+            "work": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )

@@ -34,14 +34,18 @@ def new_authority(cluster: str) -> dict[str, str]:
     return {"private": key["private"], "certificate": certificate}
 
 
-def issue(authority: str, name: str, address: str, public_key: str, days: int) -> dict[str, str]:
+def issue(authority: str, subjects: dict[str, dict[str, str]], days: int) -> dict[str, str]:
+    return {name: _issue(authority, name, days, **subject) for name, subject in subjects.items()}
+
+
+def _issue(authority: str, name: str, days: int, address: str, public_key: str) -> str:
     from cryptography import x509
 
     # Ray's processes reach each other at the node's address and on loopback.
     addresses = [x509.IPAddress(ip_address(ip)) for ip in sorted({address, "127.0.0.1"})]
     names = x509.SubjectAlternativeName([*addresses, x509.DNSName("localhost")])
     issuer = x509.load_pem_x509_certificate(authority.encode()).subject
-    return {"certificate": _sign(name, public_key, days, names, authority, issuer)}
+    return _sign(name, public_key, days, names, authority, issuer)
 
 
 def _sign(name: str, public_key: str, days: int, extension: Any, signer: str, issuer: Any) -> str:

@@ -11,17 +11,21 @@ import os
 import platform
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 PROBE_NAMESPACE = "_ray_internal_rayfleet"
+JOB_ACTOR = "_ray_internal_job_actor_"
+JOB_INFO = "_ray_internal_job_info_"
 OBJECT_BYTES = 1 << 20  # too large to travel inside a reply, so it crosses the object managers
 
 
-def read(address: str) -> dict[str, Any]:
+def read(address: str, request: dict[str, Any]) -> dict[str, Any]:
     import ray
     from ray._private.state import GlobalState
     from ray._raylet import GcsClient, GcsClientOptions
+    from ray.core.generated.autoscaler_pb2 import GetClusterResourceStateReply
 
     client = GcsClient(address=address)
     state = GlobalState()
@@ -34,30 +38,48 @@ def read(address: str) -> dict[str, Any]:
         )
     )
     accessor = state._connect_and_get_accessor()
+    reply = GetClusterResourceStateReply.FromString(client.get_cluster_resource_state(timeout_s=5))
+    scheduler, notes = reply.cluster_resource_state, _stored(client, request["notes"])
+    # Who holds a resource is told of a node that waits to shrink.
+    wants_work = request["work"] or any(note.get("shrinking") for note in notes.values())
     return {
         "ray_version": ray.__version__,
         "python_version": platform.python_version(),
-        "nodes": _nodes(client, state),
+        "nodes": _nodes(client, state, scheduler),
+        "notes": notes,
         "totals": state.cluster_resources(),
-        "waiting": _waiting_work(client, accessor) + _waiting_groups(accessor),
-        "jobs": _jobs(client, accessor),
+        "waiting": _waiting_work(scheduler, accessor) + _waiting_groups(accessor),
+        **(_work(client, accessor) if wants_work else {}),
     }
 
 
-def _nodes(client: Any, state: Any) -> list[dict[str, Any]]:
-    """Oldest first."""
+def _stored(client: Any, namespace: str, prefix: str = "") -> dict[str, Any]:
+    """The JSON under these keys of the head's key-value store."""
+    keys = client.internal_kv_keys(prefix.encode(), namespace.encode(), timeout=5)
+    values = client.internal_kv_multi_get(keys, namespace.encode(), timeout=5) if keys else {}
+    return {key.decode()[len(prefix) :]: json.loads(value) for key, value in values.items()}
+
+
+def _nodes(client: Any, state: Any, scheduler: Any) -> list[dict[str, Any]]:
+    """Oldest first, with the scheduler's totals: a node's record keeps those of its start."""
+    from ray.core.generated.autoscaler_pb2 import NodeStatus
+
     started = {key.hex(): node.start_time_ms for key, node in client.get_all_node_info(5).items()}
     available, draining = state.available_resources_per_node(), state.get_draining_nodes()
+    totals = state.total_resources_per_node()
+    idle = {node.node_id.hex() for node in scheduler.node_states if node.status == NodeStatus.IDLE}
     return [
         {
             "id": node["NodeID"],
             "name": node["NodeName"],
             "address": node["NodeManagerAddress"],
             "alive": node["Alive"],
-            "resources": node.get("Resources") or {},
+            "resources": totals.get(node["NodeID"]) or node.get("Resources") or {},
             "labels": node.get("Labels") or {},
             "available": available.get(node["NodeID"]),
             "draining": node["NodeID"] in draining,
+            "age": max(0, time.time() - started.get(node["NodeID"], 1e18) / 1000),
+            "idle": node["NodeID"] in idle,
             "death": node.get("DeathReasonMessage") or "",
         }
         for node in sorted(state.node_table(), key=lambda node: started.get(node["NodeID"], 1e18))
@@ -80,33 +102,35 @@ def _selector(constraints: Any) -> dict[str, str]:
     }
 
 
-def _waiting_work(client: Any, accessor: Any) -> list[dict[str, Any]]:
+def _waiting_work(scheduler: Any, accessor: Any) -> list[dict[str, Any]]:
     """The scheduler's unmet demands, split into the actors that it can name, and tasks."""
-    from ray.core.generated.autoscaler_pb2 import GetClusterResourceStateReply
-
-    reply = GetClusterResourceStateReply.FromString(client.get_cluster_resource_state(timeout_s=5))
-    actors = _actors(accessor, "PENDING_CREATION") + _actors(accessor, "RESTARTING")
+    unplaced = Counter(
+        (
+            actor.class_name,
+            frozenset(actor.required_resources.items()),
+            frozenset(actor.label_selector),
+        )
+        for state in ("PENDING_CREATION", "RESTARTING")
+        for actor in _actors(accessor, state)
+    )
     waiting = []
-    for demand in reply.cluster_resource_state.pending_resource_requests:
+    for demand in scheduler.pending_resource_requests:
         needs, selectors = dict(demand.request.resources_bundle), demand.request.label_selectors
         labels = _selector(selectors[0].label_constraints) if selectors else {}
-        matching = [actor for actor in actors if _asks_for(actor, needs, labels)][: demand.count]
-        actors = [actor for actor in actors if actor not in matching]
-        names = [actor.class_name for actor in matching]
-        counts = {("actor", name): names.count(name) for name in set(names)}
-        counts["task", ""] = demand.count - len(names)
+        counts = Counter({("task", ""): demand.count})
+        for alike in unplaced:
+            name, held, label_keys = alike
+            # An actor that asks for nothing needs a CPU to be placed, and holds none.
+            if needs in (dict(held), {"CPU": 1, **dict(held)}) and label_keys == set(labels):
+                count = min(unplaced[alike], counts["task", ""])
+                unplaced[alike] -= count
+                counts.update({("actor", name): count, ("task", ""): -count})
         waiting += [
             {"kind": kind, "name": name, "count": count, "bundles": [[needs, labels]]}
             for (kind, name), count in sorted(counts.items())
             if count
         ]
     return waiting
-
-
-def _asks_for(actor: Any, needs: dict[str, float], labels: dict[str, str]) -> bool:
-    # An actor that asks for nothing needs a CPU to be placed, and holds none.
-    held = dict(actor.required_resources)
-    return needs in (held, {"CPU": 1, **held}) and set(actor.label_selector) == set(labels)
 
 
 def _waiting_groups(accessor: Any) -> list[dict[str, Any]]:
@@ -126,22 +150,51 @@ def _waiting_groups(accessor: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _jobs(client: Any, accessor: Any) -> list[str]:
-    """Drivers and submitted jobs that a restart would end. Our apps come back by themselves."""
+def _work(client: Any, accessor: Any) -> dict[str, Any]:
+    actors = _actors(accessor, "ALIVE")
+    # A submitted job has no actor yet while it is pending. Its driver runs beside that actor.
+    submitted = {
+        name: None
+        for name, job in _stored(client, "job", JOB_INFO).items()
+        if job["status"] == "PENDING"
+    }
+    submitted.update(
+        (actor.name[len(JOB_ACTOR) :], actor.address.ip_address)
+        for actor in actors
+        if actor.name.startswith(JOB_ACTOR)
+    )
+    jobs = [{"name": name, "address": address} for name, address in submitted.items()]
+    return {
+        "jobs": _drivers(client) + jobs,
+        "actors": [_actor(a) for a in actors if not a.name.startswith("_ray_internal_")],
+    }
+
+
+def _actor(actor: Any) -> dict[str, Any]:
+    return {
+        "name": actor.name,
+        "class_name": actor.class_name,
+        "module": actor.function_descriptor.python_function_descriptor.module_name,
+        "node": actor.address.node_id.hex(),
+        "owner": None if actor.is_detached else actor.owner_address.node_id.hex(),
+        "restarts": actor.max_restarts < 0 or actor.num_restarts < actor.max_restarts,
+        "resources": dict(actor.required_resources),
+    }
+
+
+def _drivers(client: Any) -> list[dict[str, Any]]:
+    """Those that users started by hand. Our apps come back by themselves."""
     table = client.get_all_job_info(
         skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=5
     )
-    drivers = [
-        f"{job.job_id.hex()} on {job.driver_address.ip_address}"
+    return [
+        {"name": job.job_id.hex(), "address": job.driver_address.ip_address}
         for job in table.values()
         if not job.is_dead
         and not job.config.ray_namespace.startswith("_ray_internal_")
         and "job_submission_id" not in job.config.metadata
         and not _is_app(job)
     ]
-    prefix = "_ray_internal_job_actor_"
-    names = [actor.name for actor in _actors(accessor, "ALIVE")]
-    return drivers + [name[len(prefix) :] for name in names if name.startswith(prefix)]
 
 
 def _is_app(job: Any) -> bool:
@@ -187,7 +240,7 @@ def _fetch(reference: Any) -> str | None:
 def main() -> None:
     request, address = json.load(sys.stdin), os.environ["RAY_ADDRESS"]
     try:
-        result = read(address)
+        result = read(address, request)
         alive = {node["name"]: node["id"] for node in result["nodes"] if node["alive"]}
         # Work is sent only once all that are to be probed are there, or it is the last chance.
         wanted = {name: alive[name] for name in request["probe"] if name in alive}

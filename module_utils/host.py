@@ -1,4 +1,4 @@
-"""What the modules share: where things live on a host, and safe ways to change them."""
+"""What the modules share: running programs, and safe ways to read and write files."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,14 +16,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-ETC = Path("/etc/ray")
-OPT = Path("/opt/ray")
-HOME = Path("/var/lib/ray")
-UNITS = Path("/etc/systemd/system")
-TOKEN = ETC / "token"
-CURRENT = OPT / "current"
-MADE = OPT / "made.json"
-ACCOUNT_COMMENT = "rayfleet service account"
+from . import layout
+
+ADMIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 
 
 class HostError(Exception):
@@ -31,6 +27,7 @@ class HostError(Exception):
 
 def run(*argv: object, timeout: float = 120, accept: Container[int] = (0,), **options: Any) -> str:
     words = list(map(str, argv))
+    words[0] = shutil.which(words[0], path=ADMIN_PATH) or words[0]
     try:
         done = subprocess.run(
             words, capture_output=True, text=True, errors="replace", timeout=timeout, **options
@@ -39,12 +36,13 @@ def run(*argv: object, timeout: float = 120, accept: Container[int] = (0,), **op
         raise HostError(str(error)) from None
     if done.returncode not in accept:
         said = (done.stderr or done.stdout).strip()[-2000:]
-        raise HostError(f"{' '.join(words[:3])} exited with {done.returncode}: {said}")
+        command = " ".join(map(str, argv[:3]))[:200]
+        raise HostError(f"{command} exited with {done.returncode}: {said}")
     return str(done.stdout)
 
 
 def run_script(
-    python: Path, script: ModuleType, request: Mapping[str, Any], **options: Any
+    python: str, script: ModuleType, request: Mapping[str, Any], **options: Any
 ) -> dict[str, Any]:
     """Run one of our files under the cluster's Python, which has Ray and its libraries."""
     source = inspect.getsource(script)
@@ -52,55 +50,73 @@ def run_script(
     return dict(json.loads(output.splitlines()[-1]))
 
 
-def read_text(path: Path) -> str | None:
+def read_text(path: str | Path) -> str | None:
     try:
-        return path.read_text(encoding="utf-8", errors="replace")
+        return Path(path).read_bytes().decode(errors="replace")
     except OSError:
         return None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: str | Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(Path(path).read_bytes())
     except (OSError, ValueError):
         return None
 
 
-def checksum(path: Path) -> str | None:
-    if not path.is_file():
+def read_map(path: str | Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    data = read_json(path)
+    return data if isinstance(data, dict) else {}
+
+
+def checksum(path: str | Path) -> str | None:
+    if not Path(path).is_file():
         return None
     digest = hashlib.sha256()
-    with path.open("rb") as file:
+    with Path(path).open("rb") as file:
         for block in iter(lambda: file.read(1 << 20), b""):
             digest.update(block)
     return digest.hexdigest()
 
 
-def free_bytes(path: Path) -> int:
+def free_bytes(path: str | Path) -> int:
     """What an unprivileged user can still write where `path` is, or will be."""
-    stats = os.statvfs(next(part for part in (path, *path.parents) if part.exists()))
+    stats = os.statvfs(next(part for part in (Path(path), *Path(path).parents) if part.exists()))
     return stats.f_bavail * stats.f_frsize
 
 
-def write(path: Path, content: str, mode: int, group: str = "root") -> None:
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def write(path: str | Path, content: str, mode: int, group: str = "root", uid: int = 0) -> None:
     """Replace a file in one step, never showing it with other permissions or half written."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = Path(path).with_name(f".{Path(path).name}.partial")
     partial.unlink(missing_ok=True)
     descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.write(content)
-        file.flush()
-        os.fchown(descriptor, 0, grp.getgrnam(group).gr_gid)
-        os.fchmod(descriptor, mode)
-        os.fsync(descriptor)
-    partial.replace(path)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.encode())
+            file.flush()
+            os.fchown(descriptor, uid, grp.getgrnam(group).gr_gid)
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove(path: str | Path) -> None:
+    target = Path(path)
+    shutil.rmtree(target) if target.is_dir() and not target.is_symlink() else target.unlink(True)
 
 
 @contextmanager
 def exclusively() -> Iterator[None]:
     """Let one run at a time change this host. The lock ends with the process that holds it."""
     os.umask(0o022)
-    with Path("/run/rayfleet.lock").open("w") as lock:
+    with Path(layout.RUN_LOCK).open("w") as lock:
         os.fchmod(lock.fileno(), 0o600)
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -1,13 +1,16 @@
-"""Reading systemd's view of our units."""
+"""Our units: systemd's view of them, and starting and stopping them."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .host import UNITS, HostError, read_text, run
+from . import layout
+from .host import HostError, read_text, run
 
+_PATIENCE = 90_000  # seconds: longer than any drain, which the unit itself limits
 _PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,NRestarts,NeedDaemonReload,"
     "StatusText,DropInPaths,ExecMainStartTimestampMonotonic"
@@ -19,7 +22,7 @@ def has_systemd() -> bool:
 
 
 def app_units() -> list[str]:
-    return sorted(path.name for path in UNITS.glob("ray-app-*.service"))
+    return sorted(path.name for path in Path(layout.UNITS).glob("ray-app-*.service"))
 
 
 def states(*units: str) -> dict[str, dict[str, Any]]:
@@ -58,3 +61,34 @@ def journal(unit: str, lines: int = 400, style: str = "cat") -> list[str]:
         return run("journalctl", *options).splitlines()
     except HostError as error:
         return [str(error)]
+
+
+def systemctl(*arguments: str) -> None:
+    run("systemctl", *arguments, timeout=_PATIENCE)
+
+
+def _installed(units: Sequence[str]) -> list[str]:
+    return [unit for unit in units if Path(layout.UNITS, unit).exists()]
+
+
+def enable(units: Sequence[str], then: str | None = None, wait: bool = True) -> None:
+    """`then` is a verb of systemctl, such as restart."""
+    systemctl("enable", *units)  # which has systemd read its units and drop-ins again
+    if then:
+        systemctl(then, *["--no-block"] * (not wait), *units)
+
+
+def stop(units: Sequence[str], wait: bool = True) -> None:
+    if installed := _installed(units):
+        systemctl("stop", *["--no-block"] * (not wait), *installed)
+
+
+def disable(units: Sequence[str]) -> None:
+    if installed := _installed(units):
+        systemctl("disable", "--now", *installed)
+
+
+def reboot() -> None:
+    """A moment from now, so that this run still gets its answer."""
+    timer = ("--on-active=1", "--timer-property=AccuracySec=100ms")
+    run("systemd-run", *timer, "systemctl", "reboot")

@@ -2,6 +2,7 @@
 # Private: run by `rayfleet connect`.
 - name: Find the way to the head
   hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  strategy: linear
   gather_facts: false
   tasks:
     - name: Declare
@@ -12,7 +13,11 @@
       vars:
         __ray_to_look: true
 
-    - name: Tell how the head is reached
-      rayfleet.cluster._describe_head:
-      run_once: true
-      delegate_to: "{{ groups.ray_head[0] | default(inventory_hostname) }}"
+    - name: Describe the head
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: on_head
+        public: false
+      vars:
+        __ray_title: Tell how the head is reached
+        __ray_do: describe_head

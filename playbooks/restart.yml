@@ -2,4 +2,4 @@
 - name: Converge the cluster, and drain and restart every node in the run
   ansible.builtin.import_playbook: site.yml
   vars:
-    __ray_verb: restart
+    __ray_asked: {verb: restart}

@@ -1,6 +1,7 @@
 ---
 - name: Drain and stop the Ray cluster, until the next run or boot
   hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  strategy: linear
   gather_facts: false
   become: true
   tasks:
@@ -8,19 +9,12 @@
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
         tasks_from: declare
-        public: true
-
-    - name: Refuse while jobs run
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_node
-        tasks_from: guard
         public: false
       vars:
-        __ray_guard:
-          spare_jobs: true
+        __ray_asked: {verb: stop}
 
-    - name: Stop the apps, the workers and the head
+    - name: Roll out
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
-        tasks_from: wind_down
+        tasks_from: roll_out
         public: false

@@ -1,6 +1,7 @@
 ---
 - name: Remove Ray and all that rayfleet made
   hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  strategy: linear
   gather_facts: false
   become: true
   tasks:
@@ -8,22 +9,14 @@
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
         tasks_from: declare
-        public: true
-
-    - name: Ask for confirmation
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_node
-        tasks_from: guard
         public: false
       vars:
-        __ray_guard:
+        __ray_asked:
+          verb: uninstall
           confirmed: "{{ ray_confirm | default('') }}"
 
-    - name: Stop the apps, the workers and the head
+    - name: Roll out
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
-        tasks_from: wind_down
+        tasks_from: roll_out
         public: false
-
-    - name: Remove our units, rules, files and account
-      rayfleet.cluster._uninstall:

@@ -5,9 +5,10 @@ The names in `__all__` are the public interface. Every module that starts with `
 
 from rayfleet._api import check, verify
 from rayfleet._findings import Code, Finding, Status
-from rayfleet._report import Declared, HostReport, Live, Report
+from rayfleet._report import CheckResult, Declared, HostReport, Live, Report
 
 __all__ = [
+    "CheckResult",
     "Code",
     "Declared",
     "Finding",

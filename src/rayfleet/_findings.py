@@ -64,6 +64,9 @@ class Code(StrEnum):
     PYTHON_MISMATCH = "python-mismatch", Status.BAD_INPUT
     OBJECT_STORE_TOO_LARGE = "object-store-too-large", Status.BAD_INPUT
     GPUS_MISSING = "gpus-missing", Status.BAD_INPUT
+    GPUS_UNKNOWN = "gpus-unknown", Status.BAD_INPUT
+    WRONG_MACHINE = "wrong-machine", Status.BAD_INPUT
+    TOKEN_UNUSABLE = "token-unusable", Status.BAD_INPUT
     ADDRESS_NOT_ON_HOST = "address-not-on-host", Status.BAD_INPUT
     ADDRESS_LOOPBACK = "address-loopback", Status.BAD_INPUT
     PORT_IN_USE = "port-in-use", Status.BAD_INPUT
@@ -79,6 +82,8 @@ class Code(StrEnum):
     HEAD_NOT_READY = "head-not-ready", Status.BAD_INPUT
     WHOLE_CLUSTER_NEEDED = "whole-cluster-needed", Status.BAD_INPUT
     JOBS_RUNNING = "jobs-running", Status.BAD_INPUT
+    ACTORS_RUNNING = "actors-running", Status.BAD_INPUT
+    WORK_UNKNOWN = "work-unknown", Status.BAD_INPUT
     CONFIRMATION_NEEDED = "confirmation-needed", Status.BAD_INPUT
 
     # The live cluster, compared with the inventory.
@@ -93,6 +98,8 @@ class Code(StrEnum):
     RESOURCE_MISSING = "resource-missing", Status.DRIFT
     RESOURCE_EXTRA = "resource-extra", Status.DRIFT
     RESOURCE_QUANTITY = "resource-quantity", Status.DRIFT
+    RESOURCE_SHRINKING = "resource-shrinking", Status.DRIFT
+    ROLE_DRIFT = "role-drift", Status.DRIFT
     LABEL_DRIFT = "label-drift", Status.DRIFT
     ADDRESS_DRIFT = "address-drift", Status.DRIFT
     VERSION_DRIFT = "version-drift", Status.DRIFT
@@ -100,6 +107,13 @@ class Code(StrEnum):
     PROBE_FAILED = "probe-failed", Status.DRIFT
     APP_DOWN = "app-down", Status.DRIFT
     CERTIFICATE_EXPIRING = "certificate-expiring", Status.DRIFT
+    HOST_HELD = "host-held", Status.DRIFT
+    HOST_OFF = "host-off", Status.DRIFT
+    CHECK_FAILED = "check-failed", Status.DRIFT
+    FILE_DAMAGED = "file-damaged", Status.DRIFT
+    RESTART_PENDING = "restart-pending", Status.DRIFT
+    ROLLOUT_UNFINISHED = "rollout-unfinished", Status.DRIFT
+    ACTION_FAILED = "action-failed", Status.DRIFT
     WORK_IMPOSSIBLE = "work-impossible", Status.DRIFT
     WORK_CPU_STARVED = "work-cpu-starved", Status.DRIFT
     WORK_QUEUED = "work-queued", Status.DRIFT

@@ -53,11 +53,21 @@ class Live:
 
 
 @dataclass(frozen=True)
+class CheckResult:
+    """The verdict on one of a host's `ray_checks`."""
+
+    ok: bool
+    output: str
+    """The end of what its last run printed."""
+
+
+@dataclass(frozen=True)
 class HostReport:
     role: Literal["head", "worker"]
     declared: Declared
     live: Live | None = None
     """None if the host has no live node, or the cluster was not looked at."""
+    checks: dict[str, CheckResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,7 @@ class Report:
         if self.kind == "check":
             for part in (totals, *hosts.values()):
                 del part["live"]
+                part.pop("checks", None)
         return {
             "schema": SCHEMA,
             "kind": self.kind,
@@ -132,6 +143,7 @@ class Report:
                 host["role"],
                 Declared(**host["declared"]),
                 Live(**host["live"]) if host.get("live") else None,
+                {name: CheckResult(**check) for name, check in host.get("checks", {}).items()},
             )
             for name, host in data["hosts"].items()
         }

@@ -21,7 +21,7 @@ BIN = Path(sys.executable).parent
 # The developer's own Ansible settings must not reach the commands under test.
 ENV = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
 # The moments at which tests kill a run, each with a part of its task's name.
-TASKS = {"install": "Send the packages", "start": "Start Ray"}
+TASKS = {"prepare": ": Prepare]", "stop the head": ": Stop the head]", "verify": ": See how that"}
 
 
 def run(*argv, expect=0, stdin="", env=None, cwd=ROOT, timeout=600):
@@ -180,13 +180,15 @@ class Site:
     def play(self, playbook="site", *arguments, **options):
         return run(*self.argv(playbook, *arguments), **options)
 
-    def kill_during(self, moment, seconds):
-        """Kill a run some time into a task. Ansible's workers lead sessions, so find them first."""
+    def kill_during(self, moment, seconds, playbook="site", after=None):
+        """Kill a run some time into a task, the first such that follows the words `after`."""
         env = ENV | {"PYTHONUNBUFFERED": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        with subprocess.Popen(self.argv(), env=env, text=True, **pipes) as process:
+        with subprocess.Popen(self.argv(playbook), env=env, text=True, **pipes) as process:
+            assert not after or any(after in line for line in process.stdout)
             assert any(TASKS[moment] in line for line in process.stdout)
             time.sleep(seconds)
+            # Ansible's workers lead sessions, so find them first.
             workers = run("ps", "-o", "pid=", "--ppid", process.pid, expect=None).stdout.split()
             process.kill()
             for worker in workers:

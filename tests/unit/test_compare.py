@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from rayfleet import Code, Declared, Live, Status
 from rayfleet._declare.fleet import declare
 from rayfleet._declare.node import HostVariables
+from rayfleet._plan import templates
 from rayfleet._verify.compare import expected_totals
-from rayfleet._verify.live import Cluster, Waiting
+from rayfleet._verify.live import Actor, Cluster, Note, Waiting
 from rayfleet._verify.report import absent_among, head_failure, live_report
 from tests.unit.live_cluster import GIB, node
 
@@ -260,3 +261,69 @@ def test_waiting_work_fails_only_a_strict_check(strict, status):
 def test_a_head_that_does_not_answer_is_not_drift(error, code):
     finding = head_failure("h", {"error": error})
     assert (finding.code, finding.host, code.status) == (code, "h", Status.COULD_NOT_CHECK)
+
+
+def noted(**fields):
+    return {"w1": Note(**{"node_id": "id-of-w1", "revision": templates.revision()} | fields)}
+
+
+def severities(report):
+    return [(f.code, f.severity) for f in report.findings]
+
+
+def test_a_shrink_that_waits_for_work_is_a_warning_that_names_the_holders():
+    hosts, nodes = {"head": {}, "w1": offering(slot=1)}, [node("head"), node("w1", {"slot": 3})]
+    actors = [
+        Actor("a", "Tracker", "id-of-w1", resources={"slot": 3}),
+        Actor("b", "Idle", "id-of-w1"),
+    ]
+    report = verify(hosts, nodes, notes=noted(shrinking={"slot": 1}), actors=actors)
+    assert found(report) == [(Code.RESOURCE_SHRINKING, "w1", "slot", 1, 3)]
+    assert report.ok
+    assert report.findings[0].message.endswith("held by the actor a of class Tracker")
+    assert not verify(hosts, nodes, notes=noted(shrinking={"slot": 2})).ok
+    assert not verify(hosts, nodes, notes=noted(shrinking={"slot": 1}, node_id="earlier")).ok
+
+
+def test_a_failing_check_excuses_what_it_guards_and_nothing_else():
+    checks = {"usb": {"ok": False, "output": "no such device", "guards": ["camera"]}}
+    hosts = {"head": {}, "w1": offering(camera=1, slot=1)}
+    report = verify(hosts, [node("head"), node("w1", {"slot": 1})], notes=noted(checks=checks))
+    assert severities(report) == [(Code.CHECK_FAILED, "warning")]
+    assert report.findings[0].evidence == ("no such device",)
+    assert report.to_dict()["hosts"]["w1"]["checks"] == {
+        "usb": {"ok": False, "output": "no such device"}
+    }
+    assert not verify(hosts, [node("head"), node("w1")], notes=noted(checks=checks)).ok
+
+
+@pytest.mark.parametrize(("age", "ok"), [(5, True), (500, False)])
+def test_a_check_excuses_a_missing_node_only_while_its_host_says_so(age, ok):
+    checks = {"mount": {"ok": False, "output": "", "guards": []}}
+    notes = noted(node_id=None, checks=checks, time=NOW.timestamp() - age)
+    assert verify({"head": {}, "w1": offering(slot=1)}, [node("head")], notes=notes).ok == ok
+
+
+def test_a_hold_is_a_warning_unless_the_node_is_alive():
+    hosts = {"head": {}, "w1": offering(slot=1) | {"ray_hold": "a new fan"}}
+    assert severities(verify(hosts, [node("head")])) == [(Code.HOST_HELD, "warning")]
+    alive = [node("head"), node("w1", {"slot": 1})]
+    assert severities(verify(hosts, alive)) == [(Code.HOST_HELD, "error")]
+
+
+def test_what_would_fail_the_next_start_is_told_of_a_node_that_runs():
+    notes = noted(damaged=["/etc/ray/token"], low_on_room={"/var/lib/ray": 0}, revision="older")
+    report = verify({"head": {}, "w1": {}}, [node("head"), node("w1")], notes=notes)
+    assert severities(report) == [
+        (Code.RESTART_PENDING, "warning"),
+        (Code.FILE_DAMAGED, "error"),
+        (Code.DISK_LOW, "warning"),
+    ]
+
+
+def test_a_changed_role_is_drift():
+    report = verify({"w1": {}, "old": {}}, [node("old", {"node:__internal_head__": 1}), node("w1")])
+    assert found(report) == [
+        (Code.ROLE_DRIFT, "w1", None, "head", "worker"),
+        (Code.ROLE_DRIFT, "old", None, "worker", "head"),
+    ]

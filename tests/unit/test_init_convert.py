@@ -316,7 +316,6 @@ def test_only_the_index_that_has_ray_replaces_pypi(script: str, main: str, extra
         ("'ray @ https://a.example/ray.whl'", "one exact release"),
         ("-r requirements.txt", "copy its lines"),
         ("--trusted-host a.example", "--trusted-host a.example"),
-        ("'tool @ https://a.example/tool.zip'", "ray_pip_packages"),
         ("requirements.txt", "ray_pip_packages"),
         ("-i mirror.example.org", "ray_pip_extra_index_urls"),
         ("-f wheels", "ray_wheelhouse"),

@@ -4,23 +4,17 @@ from dataclasses import replace
 
 import pytest
 
+from rayfleet import _layout as layout
 from rayfleet._declare.values import Untemplated
-from rayfleet._plan import layout
-from rayfleet._plan.observed import File, Network
-from tests.unit.planning import NAMES, Paper, content
+from rayfleet._plan.observed import Network
+from tests.unit.model.machine import NFT
 
 CARDS = "0, NVIDIA H100 80GB HBM3\n1, NVIDIA H100 80GB HBM3\n2, Tesla T4\n"
 THREE = [("lo", "127.0.0.1"), ("docker0", "172.17.0.1"), ("a", "192.0.2.1"), ("b", "203.0.113.1")]
-NFT = {"nft": "/usr/sbin/nft", "table": None, "ssh_ports": [22]}
 
 
-@pytest.fixture
-def paper():
-    return Paper()
-
-
-def with_hardware(paper, name, **changes):
-    paper.alter(name, hardware=replace(paper.hosts[name].hardware, **changes))
+def with_hardware(bare, name, **changes):
+    bare.world[name].alter(hardware=replace(bare.world[name].base.hardware, **changes))
 
 
 @pytest.mark.parametrize(
@@ -33,18 +27,17 @@ def with_hardware(paper, name, **changes):
         (None, {}),
     ],
 )
-def test_reading_nvidia_smi(paper, output, cards):
-    assert replace(paper.hosts["w1"].hardware, nvidia_smi=output).gpus == cards
+def test_reading_nvidia_smi(bare, output, cards):
+    assert replace(bare.world["w1"].base.hardware, nvidia_smi=output).gpus == cards
 
 
-def test_cards_are_offered_as_found_or_as_chosen(paper):
+def test_cards_are_offered_as_found_or_as_chosen(bare):
     for name in ("w1", "w2"):
-        with_hardware(paper, name, nvidia_smi=CARDS)
-    paper.variables["w2"] = {"ray_gpus": [2], "ray_resources": {"job": {"per": {"GPU": 0.25}}}}
-    plan = paper.plan()
-    assert "--num-gpus=3" in content(plan, "w1")
+        with_hardware(bare, name, nvidia_smi=CARDS)
+    bare.variables["w2"] = {"ray_gpus": [2], "ray_resources": {"job": {"per": {"GPU": 0.25}}}}
+    assert "--num-gpus=3" in bare.content("w1")
     for expected in ("--num-gpus=1", "CUDA_VISIBLE_DEVICES=2\n", "gpu-model=Tesla-T4,", '"job": 4'):
-        assert expected in content(plan, "w2")
+        assert expected in bare.content("w2")
 
 
 @pytest.mark.parametrize(
@@ -57,18 +50,18 @@ def test_cards_are_offered_as_found_or_as_chosen(paper):
         (["192.0.2.1"], None, None, "203.0.113.0/24", "203.0.113.1"),
     ],
 )
-def test_the_heads_address(paper, resolved, arrival, route, asked, chosen):
-    paper.alter("head", network=Network(THREE, resolved, arrival, route))
-    paper.variables["head"]["ray_node_ip"] = asked
-    assert paper.plan().hosts["head"].address == chosen
+def test_the_heads_address(bare, resolved, arrival, route, asked, chosen):
+    bare.world["head"].alter(network=Network(THREE, resolved, arrival, route))
+    bare.variables["head"]["ray_node_ip"] = asked
+    assert f"--node-ip-address={chosen} " in bare.content("head")
 
 
-def test_refusals_come_together(paper):
-    with_hardware(paper, "head", machine="riscv64")
-    paper.alter("w1", accounts=replace(paper.hosts["w1"].accounts, service_uid=1001))
-    paper.alter("w1", files={layout.UNIT: File(0o644, "root", "root", text="[Service]")})
-    paper.alter("w2", network=replace(paper.hosts["w2"].network, route_source=None))
-    assert paper.refusals() == {
+def test_refusals_come_together(bare):
+    with_hardware(bare, "head", machine="riscv64")
+    bare.world["w1"].alter(accounts=replace(bare.world["w1"].base.accounts, service_uid=1001))
+    bare.world["w1"].put(layout.UNIT, "[Service]", ours=False)
+    bare.world["w2"].alter(network=replace(bare.world["w2"].base.network, route_source=None))
+    assert bare.refusals() == {
         ("head", "python-unusable"),
         ("w1", "user-conflict"),
         ("w1", "foreign-file"),
@@ -76,43 +69,110 @@ def test_refusals_come_together(paper):
     }
 
 
-def test_a_derived_object_store_is_checked_on_the_hardware(paper):
-    paper.variables["w1"]["ray_resources"] = {"object_store_memory": "60%"}
-    paper.variables["w2"]["ray_resources"] = {"object_store_memory": "0.01%"}
-    assert paper.refusals() == {("w1", "object-store-too-large"), ("w2", "size-invalid")}
+def test_a_derived_object_store_is_checked_on_the_hardware(bare):
+    bare.variables["w1"]["ray_resources"] = {"object_store_memory": "60%"}
+    bare.variables["w2"]["ray_resources"] = {"object_store_memory": "0.01%"}
+    assert bare.refusals() == {("w1", "object-store-too-large"), ("w2", "size-invalid")}
 
 
-def test_two_names_for_one_machine_are_refused(paper):
-    paper.alter("w2", network=paper.hosts["w1"].network)
-    assert paper.refusals() == {("w2", "address-shared")}
+def test_two_hosts_with_one_address_are_refused(bare):
+    bare.world["w2"].alter(network=bare.world["w1"].base.network)
+    assert bare.refusals() == {("w2", "address-shared")}
 
 
-def test_pythons_must_match_to_the_patch_unless_told_otherwise(paper):
-    paper.alter("w2", python={"path": "/usr/bin/python3.11", "version": "3.11.9"})
-    assert paper.refusals() == {("w2", "python-mismatch")}
-    paper.shared["ray_env"] = {"RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
-    assert "MATCH_LEVEL=minor" in content(paper.plan(), "w2", layout.CLIENT_ENV)
+def test_pythons_must_match_to_the_patch_unless_told_otherwise(bare):
+    bare.world["w2"].alter(python={"path": "/usr/bin/python3.11", "version": "3.11.9"})
+    assert bare.refusals() == {("w2", "python-mismatch")}
+    bare.shared["ray_env"] = {"RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
+    assert "MATCH_LEVEL=minor" in bare.content("w2", layout.CLIENT_ENV)
 
 
-def test_a_value_that_waits_for_facts_is_never_deployed_as_nothing(paper):
-    paper.shared["ray_gather_facts"] = True
-    paper.variables["w1"]["ray_resources"] = {"cores": Untemplated("facts")}
-    assert paper.refusals() == {("w1", "facts-needed")}
+def test_a_value_that_waits_for_facts_is_never_deployed_as_nothing(bare):
+    bare.shared["ray_gather_facts"] = True
+    bare.variables["w1"]["ray_resources"] = {"cores": Untemplated("facts")}
+    assert bare.refusals() == {("w1", "facts-needed")}
 
 
-def test_workers_need_a_deployed_head(paper):
-    assert paper.refusals(["w1"], left_out=["head", "w2"]) == {("head", "head-not-ready")}
+def test_workers_need_a_deployed_head(bare):
+    assert bare.refusals(limit=["w1"]) == {("head", "head-not-ready")}
 
 
-def test_the_firewall_keeps_a_host_that_is_out_of_reach_and_spares_ssh(paper):
-    paper.shared |= {"ray_firewall": True, "ray_firewall_allow": ["203.0.113.0/24"]}
-    for name in NAMES:
-        paper.alter(name, firewall=NFT)
-    peers = File(0o644, "root", "root", text='{"w2": "192.0.2.12", "gone": "192.0.2.99"}')
-    paper.alter("head", files={layout.PEERS: peers})
-    rules = paper.plan(["head", "w1"]).hosts["w1"].firewall.entries[0].content
-    assert "{ 192.0.2.10, 192.0.2.11, 192.0.2.12, 203.0.113.0/24 }" in rules
+def test_the_firewall_keeps_a_host_that_is_out_of_reach_and_spares_ssh(bare):
+    bare.shared |= {"ray_firewall": True, "ray_firewall_allow": ["203.0.113.0/24"]}
+    bare.world["head"].put(layout.PEERS, '{"w2": "192.0.2.12", "gone": "192.0.2.99"}')
+    bare.world["w2"].power_off()
+    rules = bare.content("w1", layout.RULES)
+    assert "{ 192.0.2.10, 192.0.2.11, 192.0.2.12, 192.0.2.13, 203.0.113.0/24 }" in rules
 
-    paper.alter("w1", firewall=NFT | {"ssh_ports": [12222]})
-    paper.alter("w2", firewall=NFT | {"nft": None})
-    assert paper.refusals() == {("w1", "port-in-use"), ("w2", "no-nftables")}
+    bare.world["w2"].power_on()
+    bare.world["w1"].alter(firewall=NFT | {"ssh_ports": [12222]})
+    bare.world["w2"].alter(firewall=NFT | {"nft": None})
+    assert bare.refusals() == {("w1", "port-in-use"), ("w2", "no-nftables")}
+
+
+def test_two_names_for_one_machine_are_refused_even_with_two_addresses(bare):
+    bare.world["w1"].alter(network=Network(THREE, [], None, "192.0.2.1"))
+    bare.routes["w2"] = "w1"
+    bare.variables["w2"]["ray_node_ip"] = "b"
+    assert bare.refusals() == {("w2", "address-shared")}
+
+
+@pytest.mark.parametrize("verb", ["converge", "stop", "reboot"])
+def test_swapped_addresses_are_refused(running, verb):
+    running.routes |= {"w1": "w2", "w2": "w1"}
+    assert running.refusals(verb) == {("w1", "wrong-machine"), ("w2", "wrong-machine")}
+
+
+def test_a_host_can_be_renamed(running):
+    running.routes["renamed"] = running.routes.pop("w1")
+    running.world.run_actor("kept", "w1")
+    assert "ends the actor kept" in running.told()
+    assert running.restarted_by() == {"w1"}
+
+
+def test_a_node_that_had_gpus_is_not_restarted_while_they_are_unknown(bare):
+    with_hardware(bare, "w1", nvidia_smi=CARDS)
+    bare.deployed()
+    with_hardware(bare, "w1", nvidia_smi=None, nvidia_smi_failure="Driver/library version mismatch")
+    rollout = bare.plan()
+    assert rollout.phases == []
+    assert [(f.code, f.evidence) for f in rollout.warnings] == [
+        ("gpus-unknown", ("Driver/library version mismatch",))
+    ]
+    assert bare.refusals("restart", limit=["w1"]) == {("w1", "gpus-unknown")}
+    assert "version mismatch" in bare.said
+    bare.variables["w1"]["ray_resources"] = {"GPU": 0}
+    assert bare.restarted_by() == {"w1"}
+
+
+@pytest.mark.parametrize("verb", ["restart", "reboot"])
+def test_a_node_is_not_stopped_if_its_disk_is_too_full_to_start_it(running, verb):
+    running.world["w1"].alter(free={layout.OPT: 1 << 40, layout.HOME: 0})
+    assert running.plan().phases == []
+    assert running.refusals(verb) == {("w1", "disk-low")}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [layout.TOKEN, layout.TEMP, layout.CURRENT, layout.RAY_RUN, layout.NODE_PEM, layout.MADE],
+)
+def test_a_strangers_file_is_refused_by_name(bare, path):
+    bare.shared["ray_tls"] = True
+    bare.world["w1"].put(path, "theirs", ours=False)
+    assert bare.refusals() == {("w1", "foreign-file")}
+    assert f"{path} is someone else's" in bare.said
+
+
+def test_a_strangers_file_that_is_not_in_the_way_stays(bare):
+    bare.shared["ray_auth"] = False
+    for path in (layout.TOKEN, layout.NODE_PEM, layout.RULES):
+        bare.world["w1"].put(path, "theirs", ours=False)
+    assert "remove" not in bare.told()
+
+
+def test_all_that_a_renamed_login_leaves_behind_is_named(bare):
+    machine = bare.world["w1"]
+    machine.alter(accounts=replace(machine.base.accounts, members=[], primary_members=["raymond"]))
+    machine.put(layout.TEMP, "", ours=False)
+    assert bare.refusals() == {("w1", "user-conflict"), ("w1", "foreign-file")}
+    assert "groupmod -n" in bare.said

@@ -17,6 +17,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from rayfleet import CheckResult
 from rayfleet._findings import Code, Finding
 from rayfleet._render import FORMATS, Format, render
 from rayfleet._report import Declared, HostReport, Live, Report
@@ -48,6 +49,8 @@ DRIFTED = Report(
     live_totals={"CPU": 8, "gpu": 2, "slot": 3, "node:10.0.0.1": 1},
     checked_at=1_800_000_000.5,
 )
+RESULTS = {"disk": CheckResult(True, "fine"), "usb": CheckResult(False, "looking\nno camera")}
+CHECKS = Report("verify", "lab", {"w1": HostReport("worker", Declared({}, {}), None, RESULTS)})
 CHECKED = Report(
     "check",
     "lab",
@@ -191,10 +194,18 @@ def test_a_head_that_is_down_says_nothing_of_the_hosts() -> None:
     assert Page(HEAD_DOWN).rows[-1] == ["w2 not checked worker", "", "1", ""]
 
 
+def test_checks_and_the_last_line_of_a_failing_one_are_metrics() -> None:
+    assert [line for line in samples(CHECKS) if "check=" in line] == [
+        'rayfleet_check_ok{cluster="lab",host="w1",check="disk"} 1',
+        'rayfleet_check_ok{cluster="lab",host="w1",check="usb"} 0',
+        'rayfleet_check_failure_info{cluster="lab",host="w1",check="usb",output="no camera"} 1',
+    ]
+
+
 def test_alerts_use_metrics_and_codes_that_exist() -> None:
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
     expressions = " ".join(rule["expr"] for rule in group["rules"])
-    metrics = {line.partition("{")[0] for line in samples(DRIFTED)}
+    metrics = {line.partition("{")[0] for line in (*samples(DRIFTED), *samples(CHECKS))}
     assert set(re.findall(r"rayfleet_\w+", expressions)) <= metrics
     codes = {Code.APP_DOWN, Code.CERTIFICATE_EXPIRING, Code.WORK_IMPOSSIBLE}
     assert set(re.findall(r'code="(.*?)"', expressions)) == codes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -11,30 +12,42 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-HOME = Path("/var/lib/ray")
-TEMP = HOME / "tmp"
+import layout
+
+STARTED_FORMAT = 1
+TEMP = Path(layout.TEMP)
 LOGS = TEMP / "session_latest" / "logs"
 OLD_SESSIONS_KEPT = 3
 RESTART_LOGS_KEPT = 200
 _GRAVE = re.compile(r"\[[\d :,-]+ [CE] \d+ \d+\]")
 _PROSE = re.compile(r"(?!.*\[0x[0-9a-f]+\]).*\w")  # not a frame of a stack trace
 _BOILERPLATE = re.compile(r"^\[[\d :,-]+ \w \d+ \d+\] | An unexpected system state.*fix it\.")
-INPUTS = (
-    "/etc/systemd/system/ray.service",
-    "/etc/ray/node.json",
-    "/etc/ray/client.env",
-    "/etc/ray/service.env",
-    "/etc/ray/token",
-    "/etc/ray/tls/node.pem",
-    "/etc/ray/tls/ca.pem",
-)
 
 
-def record_inputs() -> None:
-    """Note what this start reads, so that a later run can tell if a restart is still owed."""
-    present = filter(Path.exists, map(Path, INPUTS))
-    checksums = {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in present}
-    Path("/run/ray/started.json").write_text(json.dumps(checksums))
+def read_map(path: str) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(Path(path).read_bytes()))
+    return {}
+
+
+def checksum(path: str) -> str | None:
+    with suppress(OSError):
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return None
+
+
+def record_start() -> dict[str, Any]:
+    """Note what this start goes by, so that a later run can tell if a restart is owed."""
+    started = {
+        "format": STARTED_FORMAT,
+        "files": {path: found for path in layout.INPUTS if (found := checksum(path))},
+        "settings": json.loads(os.environ.pop("RAYFLEET_SETTINGS", "null")),
+        "revision": os.environ.pop("RAYFLEET_REVISION", None),
+    }
+    Path(layout.RESIZE).unlink(missing_ok=True)  # the unit has those totals too
+    Path(layout.STARTED).write_text(json.dumps(started))
+    return started
 
 
 def prepare_folders(node: Mapping[str, Any]) -> None:
@@ -71,13 +84,13 @@ def _place_temp(elsewhere: str | None) -> None:
 
 def _prepare_head(node: Mapping[str, Any]) -> None:
     # Without this file the head asks cloud metadata services where it runs.
-    bootstrap = HOME / "ray_bootstrap_config.yaml"
+    bootstrap = Path(layout.BOOTSTRAP)
     if not bootstrap.exists():
         bootstrap.write_text("{}\n")
     if node["storage"] == "memory":
-        shutil.rmtree(HOME / "gcs", ignore_errors=True)
+        shutil.rmtree(layout.GCS, ignore_errors=True)
         return
-    state = HOME / "gcs" / node["version"]
+    state = Path(layout.GCS, node["version"])
     state.mkdir(parents=True, exist_ok=True)
     others = sorted(set(state.parent.iterdir()) - {state}, key=lambda path: path.stat().st_mtime)
     for other in others[:-1]:  # the newest is what a failed upgrade goes back to

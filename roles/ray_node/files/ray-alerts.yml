@@ -40,13 +40,22 @@ groups:
           description: See that ray-verify writes a .prom file to the textfile collector's folder, and that the collector is scraped.
 
       - alert: RayfleetNodeDown
-        expr: rayfleet_host_up == 0
+        expr: rayfleet_host_up == 0 unless on (cluster, host) rayfleet_findings{code=~"host-held|host-off"}
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: Host {{ $labels.host }} has no live node in Ray cluster {{ $labels.cluster }}
           description: Run ray-verify, which looks for the cause on the host.
+
+      - alert: RayfleetCheckFailing
+        expr: rayfleet_check_ok == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The check {{ $labels.check }} fails on {{ $labels.host }} in Ray cluster {{ $labels.cluster }}
+          description: Run ray-verify to see its output, and what it withdraws.
 
       # The rules below drop a finding's own severity, which changes with --strict and with time.
       - alert: RayfleetAppDown

@@ -23,13 +23,17 @@ from pathlib import Path
 from typing import Any
 
 import housekeeping
+import layout
+from checks import Checks
+from steward import Steward, without
 
-NODE = json.loads(Path("/etc/ray/node.json").read_text())
-FAILURES = Path("/run/ray/failures")
+NODE = json.loads(Path(layout.RECORD).read_text())
+FAILURES = Path(layout.FAILURES)
 HEAD_WAIT = 30  # then fail, so that a `systemctl start` returns; systemd keeps trying
 GCS_SILENCE = 60
 AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
+TENDING = 0.25
 STOPPING = "ray.service was stopped"
 
 stopping = threading.Event()
@@ -112,12 +116,29 @@ class HeadWatch(threading.Thread):
         self.joined |= alive
 
 
-def await_first_node() -> None:
+def await_first_node(client: Any) -> None:
     """A worker's `ray start` waits for the head's own node too, but looks only every 2 s."""
-    with suppress(Exception):  # it meets the same fault, and reports it
+    while not client.get_all_node_info(timeout=3):
+        time.sleep(2 * TICK)
+
+
+def stay_out_of_another_version(client: Any) -> None:
+    """`ray start` compares versions only once its raylet has joined and may have taken work."""
+    from ray._private.utils import check_version_info
+
+    if metadata := client.internal_kv_get(b"CLUSTER_METADATA", b"cluster", timeout=3):
+        try:
+            check_version_info(json.loads(metadata), f"node {NODE['address']}")
+        except RuntimeError as error:
+            print(" ".join(str(error).split()), flush=True)
+            os._exit(1)
+
+
+def approach_head() -> None:
+    with suppress(Exception):  # `ray start` meets the same fault, and reports it
         client = connect()
-        while not client.get_all_node_info(timeout=3):
-            time.sleep(2 * TICK)
+        await_first_node(client)
+        stay_out_of_another_version(client)
 
 
 def run_ray(command: list[str]) -> None:
@@ -125,7 +146,7 @@ def run_ray(command: list[str]) -> None:
     del os.environ["NOTIFY_SOCKET"]
     if NODE["role"] == "worker":
         importlib.import_module("ray.scripts.scripts")  # now, so as to be ready when the head is
-        briefly(await_first_node)
+        briefly(approach_head)
     sys.argv = command
     runpy.run_path(command[0], run_name="__main__")
 
@@ -171,7 +192,8 @@ class Ray:
             raise NodeLostError(f"the GCS has not answered for {GCS_SILENCE} s")
 
     def stop(self) -> None:
-        deadline = time.time() + NODE["drain_seconds"]
+        # Read now, since a change of ray_drain_seconds restarts nothing.
+        deadline = time.time() + (NODE | housekeeping.read_map(layout.RECORD))["drain_seconds"]
         if self.watch and self.joined and self.watch.drain(deadline):
             # A draining raylet ends by itself once its work is done.
             while self._raylet_runs() and time.time() < deadline and head_is_listening():
@@ -223,27 +245,62 @@ def back_off() -> None:
         stopping.wait(min(2 * failures, 15))
 
 
-def supervise(command: list[str]) -> None:
-    housekeeping.record_inputs()
-    back_off()
-    housekeeping.prepare_folders(NODE)
-    importlib.import_module("ray")  # for both sides of the fork; it starts no thread
-    if NODE["role"] == "worker":
-        wait_for_head()
-    if stopping.is_set():
-        return
-    notify("STATUS=starting")
-    ray = Ray(command)
+def keep_tending(steward: Steward, watch: HeadWatch | None) -> None:
+    """In a thread, since a silent head blocks the caller. With no watch, there is no node."""
+    client, last_error = None, None
+    while not stopping.is_set():
+        try:
+            client = watch.client if watch else client or (head_is_listening() and connect())
+            if client:
+                steward.tend(client, watch.node_id if watch else None)
+        except Exception as error:
+            if str(error) != last_error:
+                print(f"could not resize the node or report on it: {error}", flush=True)
+            client, last_error = None, str(error)
+        time.sleep(TENDING)
+
+
+def stay_out(checks: Checks, steward: Steward) -> None:
+    """Until the checks pass. Then this process ends, and systemd starts the node."""
+    threading.Thread(target=keep_tending, args=[steward, None], daemon=True).start()
+    while checks.objection and not stopping.is_set():
+        notify(f"READY=1\nSTATUS=out of the cluster: {checks.objection}")
+        stopping.wait(TENDING)
+        checks.run_due()
+
+
+def serve(ray: Ray, checks: Checks, steward: Steward) -> None:
+    """Until the unit is stopped, or a check takes the node out."""
     while not ray.joined and not stopping.wait(TICK):
         ray.check()
     if ray.joined:
         housekeeping.share_log_folders()
         FAILURES.unlink(missing_ok=True)
+        threading.Thread(target=keep_tending, args=[steward, ray.watch], daemon=True).start()
         notify(f"READY=1\nSTATUS=in the cluster {NODE['cluster']}")
-    while not stopping.wait(0.5):
+    while not checks.objection and not stopping.wait(0.5):
         ray.check()
-    notify("STOPPING=1\nSTATUS=draining")
+        checks.run_due()
+    notify("STOPPING=1\nSTATUS=draining" if stopping.is_set() else f"STATUS={checks.objection}")
     ray.stop()
+
+
+def supervise(command: list[str]) -> None:
+    started = housekeeping.record_start()
+    back_off()
+    housekeeping.prepare_folders(NODE)
+    checks = Checks()
+    checks.run_once()
+    steward = Steward(NODE["name"], command, started, checks)
+    importlib.import_module("ray")  # for both sides of the fork; it starts no thread
+    if checks.objection:
+        stay_out(checks, steward)
+        return
+    if NODE["role"] == "worker":
+        wait_for_head()
+    if not stopping.is_set():
+        notify("STATUS=starting")
+        serve(Ray(without(command, checks.withdrawn)), checks, steward)
 
 
 def main() -> int:

@@ -1,11 +1,20 @@
 ---
 - name: Look for the cause on the hosts
-  rayfleet.cluster._examine:
-  when: inventory_hostname in __ray_compared.suspects
+  rayfleet.cluster._step:
+    do: examine
+  when: lookup('rayfleet.cluster._run', 'suspect', inventory_hostname)
+
+- name: Diagnose
+  ansible.builtin.import_tasks: on_head.yml
+  vars:
+    __ray_title: Find the cause
+    __ray_do: diagnose
+
+- name: Go back from a version that failed
+  ansible.builtin.include_tasks: phases.yml
+  when: lookup('rayfleet.cluster._run', 'involved', inventory_hostname)
 
 - name: Say what is wrong, and why
-  rayfleet.cluster._conclude:
+  rayfleet.cluster._step:
+    do: conclude
   run_once: true
-  delegate_to: "{{ __ray_head }}"
-  register: __ray_concluded
-  failed_when: not __ray_compare.goes_on | default(false)

@@ -1,17 +1,23 @@
-"""The step that reads the inventory."""
+"""The steps that read the inventory."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import Result, Run, Step
 from rayfleet._ansible.variables import Inventory
-from rayfleet._declare.fleet import declare
+from rayfleet._declare import fleet as fleets
+from rayfleet._declare.packages import Packages
 from rayfleet._declare.spec import Fleet
+from rayfleet._declare.values import Problems, as_bool, whole_number
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._plan.observed import questions
+from rayfleet._rollout.values import Request
 from rayfleet._verify.report import declared_report
+
+_OUT_OF_STEP = ("free", "host_pinned")
 
 
 def read_run(step: Step, group: str | None = None) -> Run:
@@ -21,38 +27,85 @@ def read_run(step: Step, group: str | None = None) -> Run:
     if strays := sorted((batch or set()).difference(inventory.groups.get(group or "", ()))):
         message, hint = f"is not in the group {group}", f"Apply this role to {group} only."
         raise RefusalError(*(Finding(Code.HOST_UNKNOWN, host, message, hint) for host in strays))
-    fleet = declare(inventory.groups, inventory.host, batch)
+    fleet = fleets.declare(inventory.groups, inventory.host, batch)
     limit = inventory.within_limit()
-    return Run(
-        fleet,
-        scope=tuple(name for name in fleet.nodes if name in limit),
-        left_out=tuple(name for name in fleet.members if name not in limit),
-        as_role=group is not None,
-    )
+    scope = tuple(name for name in fleet.nodes if name in limit)
+    left_out = tuple(name for name in fleet.members if name not in limit)
+    return Run(fleet, Request(scope, left_out, as_role=group is not None))
 
 
-class Declare(Step):
+def declare(
+    step: Step,
+    group: str | None = None,
+    asked: Mapping[str, Any] | None = None,
+    to_look: bool = False,
+    again: bool = False,
+) -> Result:
     """With `to_look`, the run only looks at the cluster, and so keeps no secret."""
-
-    def act(self, group: str | None = None, to_look: bool = False, **_: Any) -> Result:
-        run = read_run(self, group)
-        refuse_errors(run.fleet.findings)
+    if (strategy := str(step._task.get_play().strategy)).rpartition(".")[2] in _OUT_OF_STEP:
+        message = f"the strategy {strategy} lets hosts run ahead of each other"
+        raise RefusalError(
+            Finding(Code.VALUE_INVALID, None, message, "Give the play `strategy: linear`.")
+        )
+    run = read_run(step, group)
+    fleet = run.fleet
+    refuse_errors(fleet.findings)
+    request = _as_asked(run, asked or {})
+    if not again:
         store.clear()
-        store.put("run", replace(run, fleet=_without_secrets(run.fleet)) if to_look else run)
-        store.put("plan", {"gather_facts": run.fleet.settings.gather_facts})
-        if not to_look:
-            # How many actors fit is judged again on the hosts, with their real CPUs.
-            self.warn(f for f in run.fleet.findings if f.code != Code.MORE_UNITS_THAN_CPUS)
-            for name, node in run.fleet.nodes.items():
-                store.put("questions", questions(node, run.fleet.settings), name)
-        return {}
+    store.put("run", Run(_without_secrets(fleet) if to_look else fleet, request))
+    store.put_all("may-be-off", {n: True for n in request.scope if _may_be_off(run, request, n)})
+    store.tell_playbook(gather_facts=fleet.settings.gather_facts)
+    if not to_look:
+        # How many actors fit is judged again on the hosts, with their real CPUs.
+        step.warn(f for f in fleet.findings if f.code != Code.MORE_UNITS_THAN_CPUS)
+        more = {"reboot": request.only_if_required}
+        wanted = (name for name in (fleet.head, *request.scope) if name in fleet.nodes)
+        store.put_all(
+            "questions", {n: questions(fleet.nodes[n], fleet.settings) | more for n in wanted}
+        )
+    return {}
 
 
-class Check(Step):
-    def act(self, **_: Any) -> Result:
-        run = read_run(self)
-        self.publish(declared_report(run.fleet, run.scope).to_dict())
-        return {}
+def check(step: Step) -> Result:
+    run = read_run(step)
+    step.publish(declared_report(run.fleet, run.request.scope).to_dict())
+    return {}
+
+
+def _may_be_off(run: Run, request: Request, name: str) -> bool:
+    node = run.fleet.nodes[name]
+    return bool(node.hold) or node.optional or request.verb == "remove"
+
+
+def _as_asked(run: Run, asked: Mapping[str, Any]) -> Request:
+    """With the playbook's verb, and the arguments that it was given with -e."""
+    request = replace(run.request, verb=asked.get("verb", "converge"))
+    problems = Problems(run.fleet.head)
+    with problems.about("ray_reboot_if_required", given := asked.get("if_required", False)):
+        request = replace(request, only_if_required=as_bool(given))
+    with problems.about(
+        "ray_reboot_seconds", given := asked.get("seconds", request.reboot_seconds)
+    ):
+        request = replace(request, reboot_seconds=whole_number(1, 86400)(given))
+    refuse_errors(replace(finding, host=None) for finding in problems.findings)
+    if request.verb == "remove":
+        request = replace(request, scope=_chosen_workers(run, asked.get("workers", "")))
+    return replace(request, confirmed=str(asked.get("confirmed", "")))
+
+
+def _chosen_workers(run: Run, names: str | Sequence[str]) -> tuple[str, ...]:
+    chosen = re.findall(r"[^\s,]+", names) if isinstance(names, str) else list(map(str, names))
+    hint = "Name workers that are still in the inventory: `-e ray_remove=worker2,worker3`."
+    if not chosen:
+        raise RefusalError(Finding(Code.CONFIRMATION_NEEDED, None, "no worker is named", hint))
+    workers = set(run.request.scope) - {run.fleet.head}
+    refuse_errors(
+        Finding(Code.HOST_UNKNOWN, name, "is not a worker of this run", hint)
+        for name in chosen
+        if name not in workers
+    )
+    return tuple(dict.fromkeys(chosen))
 
 
 def _without_secrets(fleet: Fleet) -> Fleet:
@@ -65,25 +118,7 @@ def _without_secrets(fleet: Fleet) -> Fleet:
         extra_index_urls=(),
         python_mirror=None,
     )
-    nodes = {name: replace(node, env={}) for name, node in fleet.nodes.items()}
+    nodes = {
+        n: replace(node, env={}, checks={}, packages=Packages()) for n, node in fleet.nodes.items()
+    }
     return replace(fleet, settings=settings, nodes=nodes)
-
-
-class ChooseWorkers(Step):
-    """Narrows the run to the workers that were named."""
-
-    def act(self, names: str | list[str] = "", **_: Any) -> Result:
-        run = self.current
-        chosen = re.findall(r"[^\s,]+", names) if isinstance(names, str) else list(map(str, names))
-        hint = "Name workers that are still in the inventory: `-e ray_remove=worker2,worker3`."
-        if not chosen:
-            raise RefusalError(Finding(Code.CONFIRMATION_NEEDED, None, "no worker is named", hint))
-        workers = set(run.scope) - {run.fleet.head}
-        refuse_errors(
-            Finding(Code.HOST_UNKNOWN, name, "is not a worker of this run", hint)
-            for name in chosen
-            if name not in workers
-        )
-        store.put("run", replace(run, scope=tuple(chosen)))
-        store.put("plan", {"chosen": chosen})
-        return {}

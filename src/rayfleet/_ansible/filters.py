@@ -68,9 +68,13 @@ def expected_totals(specs: Sequence[Spec]) -> dict[str, int | None]:
 
 @_translating
 def compare(
-    specs: Sequence[Spec], nodes: Sequence[Spec], cluster_resources: Mapping[str, float] | None
+    specs: Sequence[Spec],
+    nodes: Sequence[Spec],
+    cluster_resources: Mapping[str, float] | None,
+    node_totals: Spec | None,
 ) -> dict[str, Any]:
-    live = [Node.from_ray(plain(node)) for node in nodes]
+    totals = plain(node_totals or {})
+    live = [Node.from_ray(plain(node), totals) for node in nodes]
     records = comparing.by_name(live)
     hosts = {}
     findings: list[Finding] = []

@@ -1,9 +1,12 @@
-"""What our action plugins share."""
+"""One task of ours: its arguments, its connection to a host, and how it reports."""
 
 import json
+import shlex
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +19,32 @@ from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, for_reading
 from rayfleet._report import Report
+from rayfleet._rollout.values import Request
+from rayfleet._verify.head import Head
 
 Result = dict[str, Any]
-_ANSWERS = ("observed", "cluster", "examined", "packed", "ansible_facts")
+_ANSWERS = (
+    "observed",
+    "applied",
+    "boot",
+    "cluster",
+    "examined",
+    "packed",
+    "token",
+    "ansible_facts",
+)
 _MOST_SHOWN = 50
+_MOST_OF_A_KIND = 3
+# A shared connection to a host that has gone silent ends within 16 s. A gap of 10 s does no harm.
+_KEEP_ALIVE = "-oServerAliveInterval=4 -oServerAliveCountMax=3"
 
 
 @dataclass(frozen=True)
 class Run:
-    """A declared fleet, and the part of it that this run is about."""
+    """A declared fleet, and what this run is to do with it."""
 
     fleet: Fleet
-    scope: tuple[str, ...]
-    left_out: tuple[str, ...]
-    """The cluster's hosts that --limit excludes."""
-    as_role: bool = False
+    request: Request
 
 
 class HostLostError(Exception):
@@ -38,9 +52,10 @@ class HostLostError(Exception):
 
 
 class Step(ActionBase):  # type: ignore[misc]
-    """One task. A refusal fails it with the findings as its message."""
+    """A refusal fails the task, with the findings as its message."""
 
     _requires_connection = False
+    _is_lost = False
     variables: Mapping[str, Any]
 
     def act(self, **arguments: Any) -> Result:
@@ -49,73 +64,139 @@ class Step(ActionBase):  # type: ignore[misc]
     def run(self, tmp: object = None, task_vars: Mapping[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
+        self._notice_silence()
         try:
             return {"changed": False, **self.act(**plain(self._task.args))}
         except RefusalError as refusal:
             self.publish(Report("check", findings=refusal.findings).to_dict())
-            return self.failure("Refused, with nothing changed.", refusal.findings)
+            return self.failure(["Refused, with nothing changed."], refusal.findings)
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            shell = self._connection._shell
+            with suppress(AnsibleError):
+                self._remove_tmp_path(None if self._is_lost else shell.tmpdir)
+            shell.tmpdir = None
+
+    def _notice_silence(self) -> None:
+        """Through shared connections of our own, since one that is open keeps its settings."""
+        if (ssh := self._connection).transport == "ssh":
+            ssh.set_option(
+                "ssh_extra_args", f"{ssh.get_option('ssh_extra_args') or ''} {_KEEP_ALIVE}"
+            )
+            ssh.set_option("control_path", ssh.get_option("control_path") or "%(directory)s/%%C")
 
     @property
     def host(self) -> str:
-        return str(self.variables["inventory_hostname"])
+        return str(self._task.delegate_to or self.variables["inventory_hostname"])
 
     @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    @cached_property
     def current(self) -> Run:
         run: Run = store.get("run")
         return run
 
+    def head(self, fleet: Fleet) -> Head:
+        """For a task that runs there."""
+        return Head(fleet, self.head_module)
+
     def module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
         """Run one of our modules on the task's host; within `seconds` of connecting, if given."""
-
-        def give_up(*_: object) -> None:
-            raise HostLostError(f"no answer in {limit} s")
-
-        limit = seconds and seconds + int(self._play_context.timeout)
-        previous = signal.signal(signal.SIGALRM, give_up)
-        signal.alarm(limit)
-        try:
+        with self._reaching(seconds and seconds + int(self._play_context.timeout)):
             result: Result = self._execute_module(
                 f"rayfleet.cluster.{name}", dict(arguments), task_vars=self.variables
             )
+        if result.get("failed"):
+            said = (result.get(key) for key in ("msg", "module_stderr", "module_stdout"))
+            raise HostLostError(" ".join(" ".join(map(str, filter(None, said))).split())[:500])
+        self._is_lost = False
+        return {key: plain(result[key]) for key in _ANSWERS if key in result}
+
+    def head_module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
+        """The same for a task on the head, without which nothing can go on."""
+        try:
+            return self.module(name, arguments, seconds)
+        except HostLostError as error:
+            raise RefusalError(head_unreachable(self.host, str(error))) from None
+
+    def send(self, source: str) -> str:
+        """Returns where the file now is on the host. Unlike `copy`, this reads it only once."""
+        with self._reaching(0):
+            target = self._connection._shell.join_path(self._make_tmp_path(), Path(source).name)
+            with self._uncompressed():
+                self._transfer_file(source, target)
+        return str(target)
+
+    @contextmanager
+    def _reaching(self, limit: int) -> Iterator[None]:
+        def give_up(*_: object) -> None:
+            raise AnsibleError(f"no answer in {limit} s")
+
+        previous = signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(limit)
+        try:
+            yield
         except AnsibleError as error:  # of the connection, or of sudo
+            self._is_lost = True
             raise HostLostError(" ".join(str(error).split())) from None
         finally:
             signal.alarm(0)
             signal.signal(signal.SIGALRM, previous)
-        if result.get("failed"):
-            said = (result.get(key) for key in ("msg", "module_stderr", "module_stdout"))
-            raise HostLostError(" ".join(" ".join(map(str, filter(None, said))).split())[:500])
-        return {key: plain(result[key]) for key in _ANSWERS if key in result}
 
-    def head_module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
-        """The same for a task that is delegated to the head, without which nothing can go on."""
+    @contextmanager
+    def _uncompressed(self) -> Iterator[None]:
+        """Ansible has SSH compress by default, which for wheels takes longer than sending them."""
+        connection = self._connection
+        usual = connection.get_option("ssh_args") if connection.transport == "ssh" else ""
+        words = shlex.split(usual or "")
+        if "-C" not in words:
+            yield
+            return
+        words.remove("-C")
+        connection.set_option(
+            "ssh_args", shlex.join(["-oControlPath=none", *words, *_KEEP_ALIVE.split()])
+        )
         try:
-            return self.module(name, arguments, seconds)
-        except HostLostError as error:
-            head = str(self._task.delegate_to or self.host)
-            hint = "Check its power, its network, SSH and sudo."
-            raise RefusalError(Finding(Code.HEAD_UNREACHABLE, head, str(error), hint)) from None
+            yield
+        finally:
+            connection.set_option("ssh_args", usual)
+
+    def conceal_answers(self) -> None:
+        """With -vvv, the connection prints what modules return."""
+        self._connection._play_context.no_log = True
 
     def publish(self, document: Mapping[str, Any]) -> None:
         """Hand a result to the command that started this playbook, if one did."""
         if path := self.variables.get("__ray_output"):
             Path(str(path)).write_text(json.dumps(document))
 
+    def say(self, *lines: str) -> None:
+        if lines:
+            Display().display("\n".join(f"  {line}" for line in lines))
+
     def warn(self, findings: Iterable[Finding]) -> None:
         """Once for each kind, so that a fleet of like hosts does not bury the run."""
         kinds: dict[str, list[Finding]] = {}
-        for finding in findings:
+        for finding in for_reading(f for f in findings if not f.is_error):
             kinds.setdefault(finding.code, []).append(finding)
-        for first, *more in kinds.values():
-            others = f" ({len(more)} more of this kind.)" if more else ""
-            where = first.host or "cluster"
-            Display().warning(f"[{first.code}] {where}: {first.message}. {first.hint}{others}")
+        for alike in kinds.values():
+            for finding in alike[:_MOST_OF_A_KIND]:
+                said = f" ({' '.join(finding.evidence)})" if finding.evidence else ""
+                where = finding.host or "cluster"
+                Display().warning(
+                    f"[{finding.code}] {where}: {finding.message}{said}. {finding.hint}"
+                )
+            if more := len(alike[_MOST_OF_A_KIND:]):
+                Display().warning(f"[{alike[0].code}] {more} more of this kind.")
 
-    def failure(self, headline: str, findings: Iterable[Finding]) -> Result:
+    def failure(self, headlines: Iterable[str], findings: Iterable[Finding]) -> Result:
         errors = for_reading(finding for finding in findings if finding.is_error)
         lines = [line for finding in errors[:_MOST_SHOWN] for line in finding.lines()]
         if more := len(errors[_MOST_SHOWN:]):
             lines.append(f"...and {more} more, which `rayfleet check` or `ray-verify` lists.")
-        return {"failed": True, "changed": False, "msg": "\n".join([headline, *lines])}
+        return {"failed": True, "changed": False, "msg": "\n".join([*headlines, *lines])}
+
+
+def head_unreachable(head: str, why: str) -> Finding:
+    return Finding(Code.HEAD_UNREACHABLE, head, why, "Check its power, its network, SSH and sudo.")

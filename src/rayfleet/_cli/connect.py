@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from rayfleet import _layout as layout
 from rayfleet._cli import ansible_flags
 from rayfleet._findings import Code, Finding, RefusalError
 
@@ -57,7 +58,7 @@ def _tunnel(head: Mapping[str, Any], port: int) -> Iterator[str]:
     """Yields the token, read as the SSH user. The far end lives as long as our end of its input."""
     program, *options = head["ssh"]
     forward = ("-oExitOnForwardFailure=yes", "-T", "-L", f"127.0.0.1:{port}:{head['dashboard']}")
-    read = "cat /etc/ray/token" if head["auth"] else "true"
+    read = f"cat {layout.TOKEN}" if head["auth"] else "true"
     remote = f"sh -c 'trap \"\" INT; t=$({read}) && echo {_MARK}$t && exec cat'"
     with subprocess.Popen(
         [program, *forward, *options, remote],

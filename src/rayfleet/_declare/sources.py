@@ -14,7 +14,7 @@ from rayfleet._findings import Code, Finding
 
 VAULT_HINT = "Give the right Vault password, with --ask-vault-pass or --vault-password-file."
 
-_PAYLOAD = re.compile(r"\.(whl|tar(\.\w+)?|tgz)$|/(bundle|lock)\.json$")
+_PAYLOAD = re.compile(r"\.(whl|tar(\.\w+)?|tgz)$|/((bundle|lock)\.json|uv\.lock)$")
 _ANCHOR = re.compile(rb"(?<![^\s,\[{])&\w")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Where Ansible's parsers repeat a piece of the file, which may be a secret.

@@ -1,1 +1,1 @@
-"""Step 3, plan: specs and observations become refusals, or actions with reasons."""
+"""What hosts were found to be, what they are to be, and what stands in the way."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from rayfleet import _layout as layout
 from rayfleet._declare.software import HostPython, PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding, RefusalError
@@ -13,7 +14,6 @@ from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.platform import Platform
 from rayfleet._packages.pythons import Build
 from rayfleet._packages.supply import Supply
-from rayfleet._plan import layout
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import platform_of, python_for
 from rayfleet._plan.survey import open_supply

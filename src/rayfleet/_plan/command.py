@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping
 
+from rayfleet import _layout as layout
 from rayfleet._declare.resources import BUILT_IN
 from rayfleet._declare.spec import NodeSpec, Settings
-from rayfleet._plan import layout
+from rayfleet._plan import stored
 
 _RESOURCE_FLAGS = {
     "CPU": "--num-cpus",
@@ -24,7 +25,9 @@ _PORT_FLAGS = {
     "worker_min": "--min-worker-port",
     "worker_max": "--max-worker-port",
 }
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+OFFER_FLAGS = (*_RESOURCE_FLAGS.values(), "--resources", "--labels")
+SPILL_FLAG = "--object-spilling-directory"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def offer_arguments(
@@ -45,11 +48,29 @@ def offer_arguments(
     ]
 
 
+def offer_in(flags: Mapping[str, str]) -> tuple[dict[str, int], dict[str, str]]:
+    """The resources and the labels that `offer_arguments` made these flags of."""
+    sized = {key: flags[flag] for key, flag in _RESOURCE_FLAGS.items() if flag in flags}
+    built_in = {key: int(text) for key, text in sized.items() if text.isdecimal()}
+    pairs = filter(None, flags.get("--labels", "").split(","))
+    labels = dict(pair.partition("=")[::2] for pair in pairs)
+    return built_in | stored.from_json(flags.get("--resources")), labels
+
+
+def temp_folder(node: NodeSpec, settings: Settings) -> str | None:
+    return node.temp_dir and f"{layout.own_scratch(node.temp_dir, node.name, settings.name)}/tmp"
+
+
+def spill_folder(node: NodeSpec, settings: Settings) -> str | None:
+    folder = node.spill_dir
+    return folder and f"{layout.own_scratch(folder, node.name, settings.name)}/spill"
+
+
 def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str) -> list[str]:
     """The arguments that say where a node is, and where its head is."""
     arguments = ["--head" if node.is_head else f"--address={head}", f"--node-ip-address={address}"]
     if node.spill_dir:
-        arguments.append(f"--object-spilling-directory={layout.scratch(node.spill_dir)}/spill")
+        arguments.append(f"{SPILL_FLAG}={spill_folder(node, settings)}")
     if node.is_head:
         arguments += [f"--temp-dir={layout.TEMP}", "--disable-usage-stats"]
     if node.is_head and settings.has_dashboard:
@@ -62,7 +83,7 @@ def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str)
 
 
 def search_path(node: NodeSpec, env: str) -> str:
-    return ":".join([f"{env}/bin", *node.extra_path, _SYSTEM_PATH])
+    return ":".join([f"{env}/bin", *node.extra_path, SYSTEM_PATH])
 
 
 def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[str, object]:
@@ -70,8 +91,8 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
     environment: dict[str, object] = {
         "PATH": search_path(node, env),
         # A runtime_env finds the cluster's own wheels with no index.
-        "PIP_FIND_LINKS": f"{layout.OPT}/wheels",
-        "UV_FIND_LINKS": f"{layout.OPT}/wheels",
+        "PIP_FIND_LINKS": layout.WHEELS,
+        "UV_FIND_LINKS": layout.WHEELS,
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         "RAY_ROTATION_MAX_BYTES": 50 << 20,
         "RAY_ROTATION_BACKUP_COUNT": 2,
@@ -93,7 +114,7 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
         environment["RAY_gcs_rpc_server_reconnect_timeout_s"] = 600
         if node.is_head:
             environment["RAY_gcs_storage"] = "rocksdb"
-            environment["RAY_gcs_storage_path"] = f"{layout.HOME}/gcs/{settings.version}"
+            environment["RAY_gcs_storage_path"] = f"{layout.GCS}/{settings.version}"
     return environment
 
 

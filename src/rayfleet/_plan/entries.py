@@ -11,21 +11,27 @@ from rayfleet._plan.observed import Host
 @dataclass(frozen=True)
 class Entry:
     path: str
-    kind: Literal["file", "folder", "link", "absent"] = "file"
+    kind: Literal["file", "folder", "link", "reserved", "absent"] = "file"
+    """A reserved path is listed as ours, for the service to make."""
     content: str | None = None
     target: str | None = None
     mode: int = 0o644
     owner: str = "root"
     group: str = "root"
+    take_over: bool = False
+    """It may replace a file that a backup brought."""
 
     @property
     def checksum(self) -> str | None:
         return None if self.content is None else _digest.of_text(self.content)
 
     def holds_on(self, host: Host) -> bool:
-        found = host.files.get(self.path)
-        if found is None or self.kind == "absent":
-            return found is None and self.kind == "absent"
+        if self.kind == "absent":
+            return not host.has_ours(self.path)
+        if self.kind == "reserved":
+            return self.path in host.claimed
+        if (found := host.files.get(self.path)) is None:
+            return False
         if self.kind == "link":
             return found.link == self.target
         ours = (self.checksum, self.mode, self.owner, self.group)
@@ -38,6 +44,8 @@ class Entry:
             before, after = f"{found.link}\n" if found else "", f"{self.target}\n"
         elif self.kind == "absent":
             before, after = "(present)\n", ""
+        elif self.kind == "reserved":
+            before, after = "", "(left to the service to make)\n"
         elif found and found.checksum == self.checksum:
             before = f"{found.owner}:{found.group} {found.mode:04o}\n"
             after = f"{self.owner}:{self.group} {self.mode:04o}\n"

@@ -1,13 +1,16 @@
 """The files that make a host a node."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 
-from rayfleet._plan import command, layout, templates
+from rayfleet import _layout as layout
+from rayfleet._plan import command, running, stored, templates
 from rayfleet._plan.entries import Entry, secret
-from rayfleet._plan.observed import Record, scratch_folders
+from rayfleet._plan.observed import scratch_folders
 from rayfleet._plan.placement import Placement
 from rayfleet._plan.preflight import MATCH_LEVEL
+from rayfleet._plan.stored import Record
 
 
 def record_of(placed: Placement, head_ip: str, head_port: int) -> Record:
@@ -25,8 +28,8 @@ def record_of(placed: Placement, head_ip: str, head_port: int) -> Record:
         tls=settings.tls,
         storage=settings.head_storage,
         ports=node.ports,
-        temp_dir=f"{layout.scratch(node.temp_dir)}/tmp" if node.temp_dir else None,
-        spill_dir=f"{layout.scratch(node.spill_dir)}/spill" if node.spill_dir else None,
+        temp_dir=command.temp_folder(node, settings),
+        spill_dir=command.spill_folder(node, settings),
         drain_seconds=node.drain_seconds,
     )
 
@@ -34,21 +37,22 @@ def record_of(placed: Placement, head_ip: str, head_port: int) -> Record:
 def start_arguments(placed: Placement, head: Record) -> list[str]:
     node = placed.node
     return [
-        *command.place_arguments(node, placed.settings, placed.address, _address(head)),
+        *command.place_arguments(node, placed.settings, placed.address, head.head_address),
         *command.offer_arguments(node.name, placed.resources, placed.labels, node.ports),
     ]
 
 
 def unit_variables(placed: Placement) -> dict[str, object]:
     """What the units of the node and of its apps have in common."""
-    mounts = [*scratch_folders(placed.node), *placed.node.writable_paths]
-    return {"node": placed.node, "settings": placed.settings, "mounts": mounts}
+    node = placed.node
+    scratch = {layout.scratch(folder) for folder in (node.temp_dir, node.spill_dir) if folder}
+    mounts = [*sorted(scratch), *node.writable_paths]
+    return {"node": node, "settings": placed.settings, "mounts": mounts}
 
 
 def node_entries(placed: Placement, head: Record, env: str) -> list[Entry]:
     node, settings = placed.node, placed.settings
-    record = record_of(placed, head.head_ip, head.head_port)
-    client = command.client_environment(settings, _address(head))
+    client = command.client_environment(settings, head.head_address)
     if node.env.get(MATCH_LEVEL) == "minor":
         client[MATCH_LEVEL] = "minor"
     unit = templates.render(
@@ -58,30 +62,44 @@ def node_entries(placed: Placement, head: Record, env: str) -> list[Entry]:
         working_dir=layout.HOME,
         arguments=start_arguments(placed, head),
         environment=command.service_environment(node, settings, env),
+        revision=templates.revision(),
+        started_with=json.dumps(running.start_settings(node, settings)),
     )
-    absent = [*[layout.TOKEN] * (not settings.auth), *[f"{layout.ETC}/tls"] * (not settings.tls)]
+    checks = stored.to_json(checks={name: asdict(check) for name, check in node.checks.items()})
     return [
-        *(Entry(path, "folder", mode=0o755) for path in (layout.ETC, f"{layout.OPT}/libexec")),
-        *(_service_folder(path, 0o750) for path in (layout.HOME, *scratch_folders(node))),
-        # A writable path that exists is the user's, and keeps its owner and mode.
-        *(_service_folder(p, 0o2775) for p in node.writable_paths if p not in placed.host.files),
+        *_folders(placed),
         *(
-            Entry(f"{layout.OPT}/libexec/{name}", content=templates.static(name))
-            for name in ("housekeeping.py", "supervisor.py")
+            Entry(f"{layout.LIBEXEC}/{name}", content=templates.static(name))
+            for name in layout.SUPERVISOR_FILES
         ),
-        Entry(layout.RAY_RUN, content=templates.static("ray-run"), mode=0o755),
-        Entry(layout.RECORD, content=json.dumps(asdict(record), indent=2) + "\n"),
+        Entry(layout.RAY_RUN, content=templates.render("ray-run"), mode=0o755),
+        Entry(layout.RECORD, content=record_of(placed, head.head_ip, head.head_port).to_json()),
         Entry(layout.CLIENT_ENV, content="".join(f"{k}={v}\n" for k, v in client.items())),
         secret(layout.SERVICE_ENV, templates.environment_file(node.env)),
-        *(Entry(path, "absent") for path in absent),
+        secret(layout.CHECKS, checks) if node.checks else Entry(layout.CHECKS, "absent"),
+        Entry(layout.HOLD, "absent"),
         Entry(layout.CURRENT, "link", target=env),
         Entry(layout.UNIT, content=unit),
     ]
 
 
-def _service_folder(path: str, mode: int) -> Entry:
-    return Entry(path, "folder", mode=mode, owner="ray", group="ray")
-
-
-def _address(head: Record) -> str:
-    return f"{head.head_ip}:{head.head_port}"
+def _folders(placed: Placement) -> Iterator[Entry]:
+    node, host = placed.node, placed.host
+    for path in filter(host.has_ours, (layout.ETC, layout.OPT, layout.LIBEXEC)):
+        yield Entry(path, "folder", mode=0o755)
+    # Ray opens its folders to all, so these guard them.
+    for path in (layout.HOME, *scratch_folders(node, placed.settings)):
+        yield Entry(path, "folder", mode=0o750, owner="ray", group="ray")
+    # A writable path that exists is the user's, and keeps its owner and mode.
+    for path in node.writable_paths:
+        if path not in host.files:
+            yield Entry(path, "folder", mode=0o2775, owner="ray", group="ray")
+    scratch = [
+        f"{folder}/{name}"
+        for folder in scratch_folders(node, placed.settings)
+        for name in ("tmp", "spill")
+    ]
+    on_head = [layout.GCS, layout.BOOTSTRAP] * node.is_head
+    for path in (layout.RUN, layout.TEMP, *layout.CACHES, *on_head, *scratch):
+        if not host.has_foreign(path):
+            yield Entry(path, "reserved")

@@ -1,23 +1,22 @@
-"""Step 2, observe: what to ask a host, and the shape of its answer."""
+"""What to ask a host, and the shape of its answer."""
 
 import csv
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from rayfleet import _layout as layout
 from rayfleet._declare.network import single_ports
 from rayfleet._declare.software import HostPython
 from rayfleet._declare.spec import NodeSpec, Settings
-from rayfleet._findings import Code, Finding, RefusalError
-from rayfleet._plan import layout
-
-RECORD_FORMAT = 1
+from rayfleet._plan import stored
+from rayfleet._plan.stored import Record, Underway
 
 
-def scratch_folders(node: NodeSpec) -> list[str]:
-    return sorted({layout.scratch(folder) for folder in (node.temp_dir, node.spill_dir) if folder})
+def scratch_folders(node: NodeSpec, settings: Settings) -> list[str]:
+    folders = filter(None, (node.temp_dir, node.spill_dir))
+    return sorted({layout.own_scratch(folder, node.name, settings.name) for folder in folders})
 
 
 def questions(node: NodeSpec, settings: Settings) -> dict[str, Any]:
@@ -28,7 +27,7 @@ def questions(node: NodeSpec, settings: Settings) -> dict[str, Any]:
         "ports": sorted(single_ports(node.ports).values()),
         "users": list(node.users or ()),
         "groups": list(node.service_groups),
-        "folders": [layout.HOME, *scratch_folders(node), *node.writable_paths],
+        "folders": [layout.HOME, *scratch_folders(node, settings), *node.writable_paths],
         "firewall": settings.firewall,
     }
 
@@ -41,6 +40,7 @@ class File:
     link: str | None = None
     checksum: str | None = None
     text: str | None = None
+    ours: bool = True
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Hardware:
     memory: int
     shm: int
     nvidia_smi: str | None
+    nvidia_smi_failure: str | None = None
+    """If there is one, the host's cards are unknown."""
 
     @property
     def gpus(self) -> dict[int, str]:
@@ -98,33 +100,24 @@ class Accounts:
     ssh_user: str | None
     missing_users: Sequence[str]
     missing_groups: Sequence[str]
+    primary_members: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Record:
-    """/etc/ray/node.json: the supervisor's settings, and what the host says that it is."""
-
-    cluster: str
-    name: str
-    role: str
-    address: str
-    head_ip: str
-    head_port: int
-    version: str
-    python: str
-    auth: bool
-    tls: bool
-    storage: str | None
-    ports: Mapping[str, int]
-    temp_dir: str | None
-    spill_dir: str | None
-    drain_seconds: int
-    format: int = RECORD_FORMAT
+class Environment:
+    packages: Sequence[str] | None
+    """What is really installed, as `name-version`. None if it is not whole."""
+    contents: str
+    """The name for what it was made of."""
+    wheels: Sequence[str]
+    built: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Host:
     name: str
+    machine: str
+    """The same under every name that the host is reached by."""
     has_systemd: bool
     hardware: Hardware
     python: Mapping[str, str] | None
@@ -132,16 +125,21 @@ class Host:
     listeners: Sequence[Mapping[str, Any]]
     accounts: Accounts
     files: Mapping[str, File]
+    claimed: Sequence[str]
+    """The paths that are listed as ours, whether they exist or not."""
     free: Mapping[str, int]
-    envs: Mapping[str, Sequence[str] | None]
+    envs: Mapping[str, Environment]
     wheels: Sequence[str]
     pythons: Sequence[str]
+    strangers: Sequence[str]
+    """Others' environments, wheels and Pythons, in the folders where ours go."""
     units: Mapping[str, Unit]
-    started_with: Mapping[str, str]
+    token_flaw: str | None
     certificate: str | None
     trusted: str | None
     authority: str | None
     firewall: Mapping[str, Any] | None
+    wants_reboot: bool | None = None
 
     @classmethod
     def from_dict(cls, name: str, data: Mapping[str, Any]) -> Self:
@@ -150,6 +148,7 @@ class Host:
             "network": Network(**data["network"]),
             "accounts": Accounts(**data["accounts"]),
             "files": {path: File(**file) for path, file in data["files"].items()},
+            "envs": {name: Environment(**env) for name, env in data["envs"].items()},
             "units": {unit: Unit(**state) for unit, state in data["units"].items()},
         }
         return cls(name=name, **{**data, **typed})
@@ -163,33 +162,55 @@ class Host:
     def checksum(self, path: str) -> str | None:
         return self.files[path].checksum if path in self.files else None
 
-    def _bears_our_mark(self, unit: str) -> bool:
-        return "rayfleet" in (self.text(f"{layout.UNITS}/{unit}") or "")
+    def has_ours(self, path: str) -> bool:
+        return path in self.files and self.files[path].ours
+
+    def has_foreign(self, path: str) -> bool:
+        return path in self.files and not self.files[path].ours
 
     @property
     def has_our_service(self) -> bool:
-        """By either sign, since a hand edit may have taken away the other."""
-        return bool(self.record) or self._bears_our_mark(layout.SERVICE)
+        return self.has_ours(layout.UNIT)
+
+    @property
+    def may_be_running(self) -> bool:
+        return self.has_our_service and not self.unit().stopped
 
     @property
     def apps(self) -> list[str]:
         """The units of the apps that we installed."""
-        return [u for u in self.units if u.startswith("ray-app-") and self._bears_our_mark(u)]
+        units = (unit for unit in self.units if unit.startswith("ray-app-"))
+        return [unit for unit in units if self.has_ours(f"{layout.UNITS}/{unit}")]
 
     @property
     def running_env(self) -> str | None:
         command = self.unit().command
-        ours = command and command[0].startswith(f"{layout.OPT}/envs/")
-        return command[0].split("/")[4] if ours else None
+        ours = command and command[0].startswith(f"{layout.ENVS}/")
+        return command[0].removeprefix(f"{layout.ENVS}/").partition("/")[0] if ours else None
+
+    @property
+    def current_env(self) -> str | None:
+        link = self.files[layout.CURRENT].link if self.has_ours(layout.CURRENT) else None
+        return link and link.rpartition("/")[2]
 
     @cached_property
     def record(self) -> Record | None:
-        """None if there is none, or it is damaged: the next run writes it again."""
-        try:
-            data = json.loads(self.text(layout.RECORD) or "")
-            if data["format"] > RECORD_FORMAT:
-                message = f"{layout.RECORD} was written by a later release of rayfleet"
-                raise RefusalError(Finding(Code.FORMAT_UNKNOWN, self.name, message, "Upgrade."))
-            return Record(**data)
-        except (ValueError, KeyError, TypeError):
-            return None
+        """What the host was deployed as. None if it was not, or if nothing there says."""
+        intact = Record.read(self.text(layout.RECORD))
+        return intact or Record.salvage(
+            *(self.text(p) or "" for p in (layout.UNIT, layout.CLIENT_ENV))
+        )
+
+    @property
+    def record_is_damaged(self) -> bool:
+        return self.has_our_service and not Record.read(self.text(layout.RECORD))
+
+    @cached_property
+    def underway(self) -> Underway | None:
+        return Underway.read(self.text(layout.UNDERWAY))
+
+    @property
+    def from_a_later_release(self) -> list[str]:
+        """The lock has its own formats, and its own refusal."""
+        texts = {path: file.text for path, file in self.files.items() if path != layout.LOCK}
+        return [path for path, text in texts.items() if stored.is_from_a_later_release(text)]

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rayfleet import _digest
+from rayfleet import _layout as layout
 from rayfleet._declare.labels import HOST_LABEL
-from rayfleet._declare.offer import HARDWARE_LABELS, Offer, work_out
+from rayfleet._declare.offer import HARDWARE_LABELS, Offer, hardware_from_labels, work_out
 from rayfleet._declare.software import HostPython
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding, RefusalError
-from rayfleet._packages.lock import Lock, Need
+from rayfleet._packages.lock import Need, Versions
 from rayfleet._packages.platform import MACHINES, OLDEST_GLIBC, Platform
 from rayfleet._packages.pythons import Build
 from rayfleet._packages.supply import Supply
-from rayfleet._plan import layout
+from rayfleet._plan import command
 from rayfleet._plan.observed import Host
+from rayfleet._plan.stored import flags_in
 
+_MODEL_LABEL = "rayfleet/gpu-model"
 _HIDDEN_FROM_SERVICE = ("/tmp/", "/var/tmp/")
 
 
@@ -41,7 +44,7 @@ def python_for(node: NodeSpec, host: Host, supply: Supply) -> Python:
             message = f"its ray_python archive is built for {build.machine}, not {machine}"
             hint = "Give each group of hosts an archive for its own architecture."
             raise RefusalError(Finding(Code.PYTHON_UNUSABLE, node.name, message, hint))
-        return Python(f"{layout.OPT}/pythons/{build.name}/{build.executable}", build.version, build)
+        return Python(f"{layout.PYTHONS}/{build.name}/{build.executable}", build.version, build)
     if not host.python or host.python["path"].startswith(_HIDDEN_FROM_SERVICE):
         message = f"has no {node.python.command} that a service could run"
         hint = 'Set ray_python to its path, or to a version such as "3.12" to have it put there.'
@@ -75,16 +78,21 @@ class Placement:
     def need(self) -> Need:
         return Need.of(self.node, self.settings, self.platform)
 
-    def env_name(self, lock: Lock) -> str:
-        """An environment is named after all that it is made of, so a change makes a new one."""
-        digest = _digest.short(self.python.path, lock.sets[self.need], self.need.own_checksums)
+    def contents_name(self, versions: Versions, builds: Mapping[str, str]) -> str:
+        """A name for an environment of these packages, after all that it is made of."""
+        fingerprints = sorted(builds[name] for name in builds if name in versions)
+        digest = _digest.short(self.python.path, versions, fingerprints)
         return f"{env_prefix(self.settings.version, self.python.version)}{digest}"
 
     @cached_property
     def cards(self) -> dict[int, str]:
-        """The GPUs that are present and that Ray may use."""
-        chosen = self.node.gpus
-        return {i: m for i, m in self.host.hardware.gpus.items() if chosen is None or i in chosen}
+        """The GPUs that Ray may use: those that are present, or if that is unknown, that were."""
+        chosen, hardware = self.node.gpus, self.host.hardware
+        if hardware.nvidia_smi_failure:
+            labels = command.offer_in(flags_in(self.host.text(layout.UNIT) or ""))[1]
+            count = hardware_from_labels(labels).get("GPU", 0)
+            return dict.fromkeys((chosen or range(count))[:count], labels.get(_MODEL_LABEL, ""))
+        return {i: m for i, m in hardware.gpus.items() if chosen is None or i in chosen}
 
     @cached_property
     def hardware(self) -> dict[str, int]:
@@ -106,7 +114,7 @@ class Placement:
         labels = {HARDWARE_LABELS[name]: str(self.hardware[name]) for name in published}
         if self.cards:
             models = "_".join(sorted(set(self.cards.values())))
-            labels["rayfleet/gpu-model"] = re.sub(r"[^\w.]+", "-", models)[:63].strip("-._")
+            labels[_MODEL_LABEL] = re.sub(r"[^\w.]+", "-", models)[:63].strip("-._")
         labels[HOST_LABEL] = self.name
         return labels | {key: value or "" for key, value in self.node.labels.items()}
 

@@ -3,34 +3,24 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from ipaddress import IPv4Address
+from typing import Literal
 
+from rayfleet import _layout as layout
 from rayfleet._declare.network import single_ports
 from rayfleet._declare.node import check_offer
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._declare.values import Problems
 from rayfleet._findings import Code, Finding, some_of
-from rayfleet._plan import layout
-from rayfleet._plan.observed import Host, Record, scratch_folders
+from rayfleet._plan import ownership
+from rayfleet._plan.observed import Host, scratch_folders
 from rayfleet._plan.placement import Placement
+from rayfleet._plan.stored import Record
 from rayfleet._report import format_size
 
 MATCH_LEVEL = "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL"
-_FIRST_LOGIN_UID = 1000
-_ROOM_TO_RUN = 256 << 20
-
-
-def check_ownership(host: Host, settings: Settings) -> Iterator[Finding]:
-    if host.record and host.record.cluster != settings.name:
-        yield Finding(
-            Code.OTHER_CLUSTER,
-            host.name,
-            f"belongs to the cluster {host.record.cluster}, not to {settings.name}",
-            "Correct ray_cluster_name, or remove the host there first (remove_workers, uninstall).",
-        )
 
 
 def check_host(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Finding]:
-    yield from check_ownership(host, settings)
     if node.waits_for_facts:
         message, hint = (
             "its variables use facts that were not gathered",
@@ -40,18 +30,29 @@ def check_host(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Findi
     if not host.has_systemd:
         hint = "Ray runs as a systemd unit: use a host that boots with it."
         yield Finding(Code.NO_SYSTEMD, node.name, "is not running systemd", hint)
-    if host.text(layout.UNIT) is not None and not host.has_our_service:
-        hint = "Stop that service and move its unit away; rayfleet overwrites only its own."
-        yield Finding(Code.FOREIGN_FILE, node.name, f"{layout.UNIT} is someone else's", hint)
     for dropin in host.unit().command_dropins:
         message = f"{dropin} replaces ExecStart, so the inventory has no say in it"
         hint = "Take ExecStart out of the drop-in."
         yield Finding(Code.DROPIN_OVERRIDES, node.name, message, hint, "warning")
+    yield from ownership.check(node, host, settings)
     yield from _check_accounts(host)
     yield from _check_ports(node, host)
-    for folder in (layout.HOME, *scratch_folders(node)):
-        if not host.unit().active:
-            yield from check_room(host, folder, _ROOM_TO_RUN)
+    if not host.unit().active:
+        yield from check_room_to_run(node, host, settings)
+
+
+def check_start(placed: Placement) -> Iterator[Finding]:
+    """What a running node can live with, but a start would fail on or get wrong."""
+    if placed.host.unit().active:
+        yield from check_room_to_run(placed.node, placed.host, placed.settings)
+    if placed.host.hardware.nvidia_smi_failure and placed.resources.get("GPU") and placed.cards:
+        message = "nvidia-smi fails, so a start now would lose the GPUs that the node had"
+        yield _nvidia_smi_fails(placed, message, "error")
+
+
+def check_room_to_run(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Finding]:
+    for folder in (layout.HOME, *scratch_folders(node, settings)):
+        yield from check_room(host, folder, layout.ROOM_TO_RUN)
 
 
 def check_room(host: Host, folder: str, needed: int) -> Iterator[Finding]:
@@ -64,9 +65,6 @@ def check_room(host: Host, folder: str, needed: int) -> Iterator[Finding]:
 
 def _check_accounts(host: Host) -> Iterator[Finding]:
     accounts = host.accounts
-    if (accounts.service_uid or 0) >= _FIRST_LOGIN_UID:
-        message = f"the user ray (uid {accounts.service_uid}) is a login; jobs would run as them"
-        yield Finding(Code.USER_CONFLICT, host.name, message, "Rename that login.")
     for group in accounts.missing_groups:
         message = f"has no group {group}, which ray_service_groups names"
         yield Finding(Code.ACCOUNT_MISSING, host.name, message, "Create it, or take it out.")
@@ -80,7 +78,7 @@ def _check_ports(node: NodeSpec, host: Host) -> Iterator[Finding]:
     names = {port: name for name, port in single_ports(node.ports).items()}
     for listener in host.listeners:
         # One with no process was closing, or ours was restarting, as we looked.
-        if not listener["ours"] and (listener["process"] != "?" or not host.record):
+        if not listener["ours"] and (listener["process"] != "?" or not host.has_our_service):
             port = listener["port"]
             yield Finding(
                 Code.PORT_IN_USE,
@@ -121,8 +119,21 @@ def _check_object_store(placed: Placement) -> Iterator[Finding]:
         )
 
 
+def _nvidia_smi_fails(
+    placed: Placement, message: str, severity: Literal["error", "warning"]
+) -> Finding:
+    hint = "Repair the driver; a reboot often does. To go without the cards, declare GPU: 0."
+    said = tuple((placed.host.hardware.nvidia_smi_failure or "").splitlines()[:8])
+    return Finding(Code.GPUS_UNKNOWN, placed.name, message, hint, severity, evidence=said)
+
+
 def _check_gpus(placed: Placement) -> Iterator[Finding]:
     declared, present = placed.resources.get("GPU", 0), placed.host.hardware.gpus
+    if placed.host.hardware.nvidia_smi_failure:
+        unproven = declared > len(placed.cards) and not placed.node.logical_gpus
+        message = f"nvidia-smi fails, so its GPUs are unknown; it had {len(placed.cards)}"
+        yield _nvidia_smi_fails(placed, message, "error" if unproven else "warning")
+        return
     absent = [str(index) for index in placed.node.gpus or () if index not in present]
     if not placed.node.logical_gpus and (absent or declared > len(placed.cards)):
         asked = f"ray_gpus lists card {some_of(absent)}" if absent else f"declares {declared} GPUs"

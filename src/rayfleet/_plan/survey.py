@@ -5,15 +5,17 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rayfleet import _layout as layout
 from rayfleet._declare.fleet import shared_addresses
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.supply import Supply
-from rayfleet._plan import addresses, layout, preflight
+from rayfleet._plan import addresses, identity, preflight
 from rayfleet._plan.files import record_of
-from rayfleet._plan.observed import Host, Record
+from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import Placement, platform_of, python_for
+from rayfleet._plan.stored import Record
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def open_supply(fleet: Fleet, head: Host) -> Supply:
 
 
 @contextmanager
-def _collecting(findings: list[Finding]) -> Iterator[None]:
+def collecting(findings: list[Finding]) -> Iterator[None]:
     try:
         yield
     except RefusalError as refusal:
@@ -52,15 +54,14 @@ def survey(
     fleet: Fleet, hosts: Mapping[str, Host], targets: Collection[str], supply: Supply
 ) -> Survey:
     head = hosts[fleet.head]
-    findings: list[Finding] = []
+    findings = identity.check(fleet, hosts)
     if fleet.head not in targets:
         _require_deployed(head)
-        findings += preflight.check_ownership(head, fleet.settings)
     no_head = head_address(fleet, head, is_target=fleet.head in targets) is None
     placements = {}
     for name in targets:
         node, host = fleet.nodes[name], hosts[name]
-        with _collecting(findings):
+        with collecting(findings):
             findings += preflight.check_host(node, host, fleet.settings)
             python = python_for(node, host, supply)
             platform = platform_of(host, python)
@@ -84,6 +85,10 @@ def survey(
 
 
 def _require_deployed(head: Host) -> None:
+    if head.has_our_service and not head.record:
+        message = f"its {layout.RECORD} is damaged, and no other file there says what it runs"
+        hint = "Include the head in the run, which writes the file again."
+        raise RefusalError(Finding(Code.FORMAT_UNKNOWN, head.name, message, hint))
     if not head.record or head.record.role != "head":
         message = "has not been deployed, so workers have nothing to join"
         hint = "Deploy the head first: include it in --limit, or apply the role ray_head."

@@ -10,6 +10,8 @@ from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from rayfleet import _digest
+from rayfleet import _layout as layout
 from rayfleet._collection import NODE_ROLE
 
 _ESCAPES = str.maketrans(
@@ -23,6 +25,11 @@ def argument(word: str) -> str:
         return word
     flag = match[0] if (match := re.match(r"--[a-z-]+=", word)) else ""
     return f"{flag}'{word.removeprefix(flag).translate(_ESCAPES)}'"
+
+
+def assignment(text: str) -> str:
+    """The value of an Environment line, where `$` has no meaning."""
+    return f"'{text.translate(_ESCAPES | {ord('$'): '$'})}'"
 
 
 def environment_file(variables: Mapping[str, str | None]) -> str:
@@ -39,7 +46,8 @@ def _jinja() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    jinja.filters["argument"] = argument
+    jinja.filters |= {"argument": argument, "assignment": assignment}
+    jinja.globals["layout"] = layout
     return jinja
 
 
@@ -50,3 +58,12 @@ def render(template: str, **variables: object) -> str:
 @cache
 def static(name: str) -> str:
     return (NODE_ROLE / "files" / name).read_text()
+
+
+@cache
+def revision() -> str:
+    """Names this release's unit and supervisor, whatever the inventory says."""
+    units = (
+        (NODE_ROLE / f"templates/{name}.j2").read_text() for name in ("ray.service", "sandbox")
+    )
+    return _digest.short(*units, *map(static, layout.SUPERVISOR_FILES))

@@ -16,6 +16,8 @@ _HELP = {
     "resource_declared": "Quantity of a resource in the inventory. Sizes are in bytes.",
     "resource_live": "Quantity of a resource that Ray reports. Sizes are in bytes.",
     "resource_in_use": "Quantity of a resource that work holds. Sizes are in bytes.",
+    "check_ok": "Whether one of the host's ray_checks passes.",
+    "check_failure_info": "Always 1. The last line that a failing check printed is in a label.",
     "findings": "Number of findings. The host is empty for those about the whole cluster.",
 }
 
@@ -52,6 +54,11 @@ def _samples(report: Report) -> Iterator[tuple[str, dict[str, str], float]]:
         for resource, quantity in host.declared.resources.items():
             if quantity is not None:
                 yield "resource_declared", {"host": name, "resource": resource}, quantity
+        for check, result in host.checks.items():
+            yield "check_ok", {"host": name, "check": check}, int(result.ok)
+            if not result.ok:
+                output = result.output.rpartition("\n")[2][:200]
+                yield "check_failure_info", {"host": name, "check": check, "output": output}, 1
         if host.live:
             for resource, live in host.live.resources.items():
                 labels = {"host": name, "resource": resource}

@@ -17,6 +17,7 @@ BUILT_IN = ("CPU", "GPU", *SIZE_RESOURCES)
 _DETECTED = ("CPU", *SIZE_RESOURCES)
 _OWN_LABELS = ("rayfleet/", "ray.io/")
 _WORST_FIRST: tuple[Level, ...] = ("error", "warning", "ok")
+_AWAY = {Code.HOST_HELD: "on hold", Code.HOST_OFF: "off", Code.CHECK_FAILED: "out"}
 
 # A resource, a label and an app may share a name, so a subject alone does not say which is meant.
 _ABOUT_LABELS = {Code.LABEL_DRIFT, Code.LABEL_INVALID}
@@ -31,6 +32,7 @@ _ABOUT_RESOURCES = {
     Code.RESOURCE_MISSING,
     Code.RESOURCE_NAME_INVALID,
     Code.RESOURCE_QUANTITY,
+    Code.RESOURCE_SHRINKING,
     Code.SIZE_INVALID,
     Code.TOTALS_DRIFT,
 }
@@ -130,7 +132,7 @@ def _host(report: Report, name: str, findings: Sequence[Finding]) -> Host:
     return Host(
         name=name,
         level=level,
-        state=_state(report, host, level),
+        state=_state(report, host, level, findings),
         role=host.role,
         address=host.live.address if host.live else None,
         codes=list(dict.fromkeys(finding.code.value for finding in findings)),
@@ -145,13 +147,13 @@ def _host(report: Report, name: str, findings: Sequence[Finding]) -> Host:
     )
 
 
-def _state(report: Report, host: HostReport, level: Level) -> str:
+def _state(report: Report, host: HostReport, level: Level, findings: Sequence[Finding]) -> str:
     if report.kind == "check":
         return level
     if report.live_totals is None:
         return "not checked"
     if host.live is None:
-        return "no node"
+        return next((_AWAY[f.code] for f in findings if f.code in _AWAY), "no node")
     if host.live.draining:
         return "draining"
     return "drift" if level == "error" else level
@@ -229,7 +231,10 @@ def _verdict(report: Report) -> tuple[str, str]:
     elif report.kind == "check":
         summary = f"the inventory of {hosts} is valid"
     else:
-        summary = f"{hosts} live as declared"
+        live = sum(host.live is not None for host in report.hosts.values())
+        summary = f"{counted(live, 'host')} live as declared"
+        if away := len(report.hosts) - live:
+            summary += f", {away} away"
     if warnings := len(report.findings) - len(errors):
         summary += f", {counted(warnings, 'warning')}"
     if report.kind == "check" and report.status is Status.DRIFT:

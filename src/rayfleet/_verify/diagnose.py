@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rayfleet import _layout as layout
 from rayfleet._findings import Code, Finding
 from rayfleet._report import format_size
 
@@ -12,6 +13,7 @@ Examined = Mapping[str, Any]
 # The ports without which a node cannot be in a cluster.
 _VITAL = ("gcs", "node_manager", "object_manager")
 _FULL = 64 << 20
+_KEPT_OUT = "out of the cluster"
 _TELLING = re.compile(
     r"error|fail|fatal|refus|denied|mismatch|no space|invalid|abort|exception|cannot|killed"
     r"|\.(err|out):",
@@ -51,8 +53,11 @@ def unreachable(host: str, error: str) -> Finding:
 def diagnose(host: str, found: Examined, head: Examined) -> Finding:
     """The host and the head have each knocked at the other's doors."""
     service, log = found["service"], telling_lines(found["journal"])
-    if not found["node"] or not service or not service["installed"]:
+    if not service or not service["installed"]:
         return Finding(Code.NOT_DEPLOYED, host, "has no ray.service", "Run the site playbook.")
+    if not found["node"]:
+        message = f"has no {layout.RECORD} that can be read"
+        return Finding(Code.NOT_DEPLOYED, host, message, "Run the site playbook.")
     if found["free"] < _FULL:
         message = f"its disk is full: Ray's folder has {format_size(found['free'])} free"
         hint = "Free some space, or move the folder with ray_temp_dir."
@@ -60,7 +65,12 @@ def diagnose(host: str, found: Examined, head: Examined) -> Finding:
     if service["state"] in ("inactive", "failed"):
         hint = "Run the site playbook, or `systemctl start ray` there."
         return Finding(Code.SERVICE_STOPPED, host, "ray.service is stopped", hint)
-    if finding := _mismatch(host, found, head, log) or _blocked(host, found, head):
+    if (status := service["status"]).startswith(_KEPT_OUT):
+        hint = "Mend what it checks, and the node returns by itself."
+        return Finding(Code.CHECK_FAILED, host, f"its node is {status}", hint)
+    if head.get("node") and (
+        finding := _mismatch(host, found, head, log) or _blocked(host, found, head)
+    ):
         return finding
     hint = "Correct what the log names; `journalctl -u ray` there has the rest."
     if service["restarts"] and service["state"] != "active":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 # Resources that only name a node, and those that placement groups add.
@@ -28,19 +28,22 @@ class Node:
     available: Mapping[str, float] | None = None
     draining: bool = False
     death: str = ""
+    idle: bool = False
+    """It runs no task or actor, and holds no object."""
+    age: float = 0
 
     def free(self, name: str) -> float:
         return (self.resources if self.available is None else self.available).get(name, 0)
 
     @classmethod
-    def from_ray(cls, node: Mapping[str, Any]) -> Self:
-        """From one entry of `ray.nodes()`."""
+    def from_ray(cls, node: Mapping[str, Any], totals: Mapping[str, Any]) -> Self:
+        """From one entry of `ray.nodes()`, and the scheduler's totals by node id."""
         return cls(
             id=node["NodeID"],
             name=node["NodeName"],
             address=node["NodeManagerAddress"],
             alive=node["Alive"],
-            resources=node.get("Resources") or {},
+            resources=totals.get(node["NodeID"]) or node.get("Resources") or {},
             labels=node.get("Labels") or {},
         )
 
@@ -56,6 +59,57 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class Job:
+    name: str
+    address: str | None
+    """That of its driver's node. None while it is pending."""
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    class_name: str
+    node: str
+    owner: str | None = None
+    """The node of the process that it ends with. None if it is detached."""
+    restarts: bool = False
+    resources: Mapping[str, float] = field(default_factory=dict)
+    module: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} of class {self.class_name}" if self.name else self.class_name
+
+    @property
+    def replica_of(self) -> str | None:
+        match = re.fullmatch(r"SERVE_REPLICA::(.+)#\w+", self.name)
+        return match[1].replace("#", "/") if match else None
+
+    @property
+    def is_rays_own(self) -> bool:
+        """Such as Serve's controller, or Ray Data's statistics, which come back when needed."""
+        return self.owner is None and bool(re.match(r"ray\.(serve|data|train|tune)\.", self.module))
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a host's supervisor has last left with the head."""
+
+    node_id: str | None
+    """None while a check keeps the node out."""
+    revision: str | None
+    time: float = 0
+    shrinking: Mapping[str, int] = field(default_factory=dict)
+    checks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    damaged: Sequence[str] = ()
+    low_on_room: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Supervisors of several releases may run side by side."""
+        return cls(**{f.name: data[f.name] for f in fields(cls) if f.name in data})
+
+
+@dataclass(frozen=True)
 class Cluster:
     nodes: Sequence[Node]
     totals: Mapping[str, float]
@@ -64,7 +118,13 @@ class Cluster:
     ray_version: str | None = None
     python_version: str | None = None
     waiting: Sequence[Waiting] = ()
-    jobs: Sequence[str] = ()
+    jobs: Sequence[Job] = ()
+    actors: Sequence[Actor] = ()
+    """Jobs and actors are listed only when they were asked for."""
+    notes: Mapping[str, Note] = field(default_factory=dict)
+    damaged: Sequence[str] = ()
+    """Files of the head that cannot be read."""
+    underway: bool = False
     probe_failures: Mapping[str, str] = field(default_factory=dict)
     apps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     certificates: Mapping[str, str] = field(default_factory=dict)
@@ -74,5 +134,8 @@ class Cluster:
         typed: dict[str, Any] = {
             "nodes": [Node(**node) for node in data["nodes"]],
             "waiting": [Waiting(**work) for work in data["waiting"]],
+            "jobs": [Job(**job) for job in data.get("jobs", ())],
+            "actors": [Actor(**actor) for actor in data.get("actors", ())],
+            "notes": {name: Note.from_dict(note) for name, note in data["notes"].items()},
         }
         return cls(**{**data, **typed})

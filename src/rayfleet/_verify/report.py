@@ -7,18 +7,20 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from typing import Any
 
+from rayfleet import _layout as layout
+from rayfleet._components.credentials import TOKEN_FLAWS, TOKEN_HINT
 from rayfleet._declare.offer import hardware_from_labels
 from rayfleet._declare.software import PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding
-from rayfleet._plan import layout
-from rayfleet._report import HostReport, Live, Report
-from rayfleet._verify import compare
+from rayfleet._report import CheckResult, HostReport, Report
+from rayfleet._verify import compare, standing
 from rayfleet._verify.diagnose import telling_lines
-from rayfleet._verify.live import Cluster, offered
+from rayfleet._verify.live import Cluster, Node, offered
 from rayfleet._verify.waiting import check_waiting
 
 NEEDS_DIAGNOSIS = (Code.NODE_MISSING, Code.NODE_DEAD, Code.PROBE_FAILED)
+_HEAD_MARK = "node:__internal_head__"
 _WARN_DAYS = 30
 _APP_SETTLES = 3  # seconds: an app that fails at once is not up in the moment that it runs
 
@@ -33,38 +35,70 @@ def declared_report(fleet: Fleet, names: Collection[str] | None = None) -> Repor
 
 
 def unchecked_report(fleet: Fleet, names: Collection[str], *findings: Finding) -> Report:
-    errors = tuple(finding for finding in fleet.findings if finding.is_error)
-    return replace(declared_report(fleet, names), kind="verify", findings=(*errors, *findings))
+    of_inventory = [*(f for f in fleet.findings if f.is_error), *ignored_input(fleet)]
+    return replace(
+        declared_report(fleet, names), kind="verify", findings=(*of_inventory, *findings)
+    )
+
+
+def ignored_input(fleet: Fleet) -> list[Finding]:
+    """Warnings of what the inventory says to no effect, which may be why a cluster seems right."""
+    about_numbers = (Code.MORE_UNITS_THAN_CPUS, Code.RESOURCE_CASE)
+    return [f for f in fleet.findings if not f.is_error and f.code not in about_numbers]
 
 
 def head_failure(head: str, answer: Mapping[str, Any]) -> Finding:
     error = answer["error"].strip()
+    if (flaw := answer.get("token_flaw")) in ("empty", "garbled"):
+        message = f"{layout.TOKEN} {TOKEN_FLAWS[flaw]}, so the next start will fail"
+        return Finding(Code.HEAD_REFUSES_TOKEN, head, message, TOKEN_HINT, subject=layout.TOKEN)
     if re.search(r"Authentication|UNAUTHENTICATED|[Tt]oken", error):
-        hint = f"{layout.TOKEN} is not what Ray was started with. Run the site playbook."
-        message = "Ray refuses the head's own token"
-        return Finding(Code.HEAD_REFUSES_TOKEN, head, message, hint, evidence=(error[:200],))
+        message = (
+            f"{layout.TOKEN} is not the token that Ray was started with, so after its next start "
+            "the workers cannot join"
+        )
+        return Finding(Code.HEAD_REFUSES_TOKEN, head, message, TOKEN_HINT, evidence=(error[:200],))
     hint = "Run the site playbook, or look at `journalctl -u ray` there."
     log = telling_lines(answer.get("journal", ()))
     return Finding(Code.HEAD_DOWN, head, f"Ray is not up: {error}", hint, evidence=log)
 
 
 def live_report(
-    fleet: Fleet, cluster: Cluster, names: Collection[str], *, strict: bool = False
+    fleet: Fleet,
+    cluster: Cluster,
+    names: Collection[str],
+    *,
+    strict: bool = False,
+    off: Collection[str] = (),
 ) -> Report:
-    """Compare these hosts. What concerns the whole cluster is judged only if they are all."""
+    """Compare these hosts. What concerns the whole cluster is judged only if they are all.
+
+    `off` are those that are known to be out of reach.
+    """
     records = compare.by_name(cluster.nodes)
     chosen = set(names)
-    hosts = {}
+    hosts, due = {}, []
     findings: list[Finding] = []
     for name, spec in fleet.nodes.items():
         if name not in chosen:
             continue
         live = compare.live_of(records[name])
         declared = spec.declared(hardware_from_labels(live.labels) if live else {})
-        hosts[name] = HostReport(spec.role, declared, live)
-        findings += compare.check_host(name, hosts[name], records[name])
+        note = standing.note_on(name, live, cluster)
+        checks = (
+            {n: CheckResult(c["ok"], c["output"]) for n, c in note.checks.items()} if note else {}
+        )
+        hosts[name] = HostReport(spec.role, declared, live, checks)
+        if not live and (excuse := list(standing.excuses(spec, note, is_off=name in off))):
+            findings += excuse
+            continue
+        for_now = replace(hosts[name], declared=standing.declared_for_now(declared, live, note))
+        due += [for_now] if live or not spec.optional else []
+        findings += compare.check_host(name, for_now, records[name])
         if live:
-            findings += _check_node(spec, live, cluster)
+            node = next(node for node in records[name] if node.id == live.node_id)
+            findings += _check_node(spec, node, cluster)
+            findings += standing.check(spec, declared, node, note, cluster)
     findings += _check_head(fleet, cluster)
     if fleet.head in chosen:
         findings += _check_apps(fleet, cluster)
@@ -73,7 +107,7 @@ def live_report(
     totals = offered(cluster.totals)
     if len(hosts) == len(fleet.members):
         findings += compare.check_strangers(cluster.nodes, chosen)
-        findings += compare.check_totals(hosts.values(), totals)
+        findings += compare.check_totals(due, totals)
     findings += check_waiting(cluster.waiting, cluster.nodes, strict=strict)
     expected = compare.expected_totals([host.declared for host in hosts.values()])
     name = fleet.settings.name
@@ -88,7 +122,15 @@ def absent_among(names: Collection[str], cluster: Cluster) -> Iterator[Finding]:
             yield replace(finding, severity="warning")
 
 
-def _check_node(spec: NodeSpec, live: Live, cluster: Cluster) -> Iterator[Finding]:
+def _check_node(spec: NodeSpec, live: Node, cluster: Cluster) -> Iterator[Finding]:
+    if _HEAD_MARK in live.resources and not spec.is_head:
+        yield _drift(Code.ROLE_DRIFT, spec.name, "its role", "worker", "head")
+    elif (
+        spec.is_head
+        and _HEAD_MARK not in live.resources
+        and any(_HEAD_MARK in node.resources for node in cluster.nodes)
+    ):
+        yield _drift(Code.ROLE_DRIFT, spec.name, "its role", "head", "worker")
     asked = spec.node_ip
     if (
         isinstance(asked, IPv4Address | IPv4Network)
@@ -117,6 +159,14 @@ def _check_head(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Code.OTHER_CLUSTER, fleet.head, message, "Correct ray_cluster_name.")
     if cluster.ray_version and cluster.ray_version != settings.version:
         yield _drift(Code.VERSION_DRIFT, fleet.head, "Ray", settings.version, cluster.ray_version)
+    if layout.LOCK in cluster.damaged:
+        message = f"{layout.LOCK} cannot be read, so the next site run will be refused"
+        hint = "Restore it, or delete it to have package versions chosen afresh."
+        yield Finding(Code.FILE_DAMAGED, fleet.head, message, hint, subject=layout.LOCK)
+    if cluster.underway:
+        message = "a change of version or a rotation of secrets has begun and not ended"
+        hint = "If no run is at work on it, run the site playbook, which finishes it."
+        yield Finding(Code.ROLLOUT_UNFINISHED, fleet.head, message, hint, "warning")
 
 
 def _check_apps(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:

@@ -31,7 +31,7 @@ ray.init()
 @ray.remote(resources={"slot2": 1})
 def overflow():
     kept = [ray.put(bytes(60 << 20)) for _ in range(5)]
-    return kept and glob.glob("/srv/spill/rayfleet/spill/*/*")
+    return kept and glob.glob("/srv/spill/rayfleet/worker2.lab/spill/*/*")
 
 print("spilled", bool(ray.get(overflow.remote())))
 """
@@ -85,7 +85,7 @@ def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_ti
     assert len(root("worker1", "ls /opt/ray/envs").split()) == 2
 
     before = starts(*HOSTS)
-    site.set("worker1", ray_pip_packages=["iniconfig"])
+    site.set("worker1", ray_pip_packages=["iniconfig", "filelock<3.19"])
     site.play()
     assert restarted(before) == {"worker1"}
     assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
@@ -96,7 +96,7 @@ def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_ti
 
 def test_a_package_that_was_removed_by_hand_comes_back(site):
     root("worker1", "ray-run python -m pip uninstall --yes filelock")
-    assert "put the packages right: filelock" in site.play().stdout
+    assert "worker1: + filelock" in site.play().stdout
     assert root("worker1", "ray-run python -c 'import filelock; print(1)'") == "1"
 
 
@@ -119,7 +119,9 @@ def test_the_others_move_their_folders_while_a_worker_is_off_and_logs_are_found(
     assert "[host-unreachable] worker1" in words(site.play(expect="failure"))
     assert codes(site.verify("-l", "worker2")) == set()
     lab("power-on", "worker1")
-    assert root("worker2", "ls /srv/scratch/rayfleet/tmp/session_latest/logs/raylet.out")
+    assert root(
+        "worker2", "ls /srv/scratch/rayfleet/worker2.lab/tmp/session_latest/logs/raylet.out"
+    )
     assert "spilled True" in driver(SPILL)
 
     site.play("collect_logs", "-e", f"ray_logs_dir={tmp_path}")

@@ -166,7 +166,7 @@ def test_editing_one_map_is_shown_by_check_and_restarts_that_host_alone(site):
 
     dry = site.play("site", "--check", "--diff")
     assert changed_hosts(dry) == {"worker2"}
-    assert "worker2: restart Ray: the unit changed" in dry.stdout
+    assert "worker2: object_store_memory: 200MiB -> 300MiB" in dry.stdout
     assert "+    --object-store-memory=314572800" in dry.stdout
     assert root("worker2", f"cat {UNIT}") == unit
 

@@ -1,0 +1,78 @@
+"""Carries out one host's actions of one phase, in one trip and under one lock."""
+
+from __future__ import annotations
+
+import json
+import tarfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import accounts, building, credentials, files, host, layout, removal, services
+from ..module_utils.ledger import Ledger
+
+DOCUMENTATION = """
+module: _apply
+short_description: Change a host (private to rayfleet)
+description: Stops at the first action that fails, and returns what the others answered.
+author: The rayfleet maintainers
+"""
+
+
+def start(ledger: Ledger, env: str | None) -> dict[str, Any]:
+    """Returns once the head lists the node. If it does not, verifying follows and finds why."""
+    with suppress(host.HostError):
+        services.enable([layout.SERVICE], "restart")
+        return {}
+    remark = building.mend(ledger, env) if env else None
+    if remark:
+        start(ledger, None)
+    return {"remark": remark}
+
+
+def reboot(_: Ledger) -> dict[str, Any]:
+    services.reboot()
+    return {"boot": host.boot_id()}
+
+
+_ACTIONS: dict[str, Callable[..., Any]] = {
+    "MakeAccount": accounts.make,
+    "SetMember": accounts.set_member,
+    "Build": building.build,
+    "AddPackages": building.add,
+    "ShareToken": credentials.share_token,
+    "PutToken": credentials.put_token,
+    "MakeKey": credentials.make_key,
+    "MakeAuthority": credentials.make_authority,
+    "Sign": credentials.sign,
+    "PutCertificate": credentials.put_certificate,
+    "Write": files.write,
+    "Restore": files.restore,
+    "Enable": lambda _, **asked: services.enable(**asked),
+    "Stop": lambda _, **asked: services.stop(**asked),
+    "Disable": lambda _, **asked: services.disable(**asked),
+    "Start": start,
+    "Reboot": reboot,
+    "Uninstall": removal.uninstall,
+}
+
+
+def main() -> None:
+    # As one text, since a nested `no_log` would let multi-line secrets into the journal.
+    module = AnsibleModule({"actions": {"type": "str", "required": True, "no_log": True}})
+    answers: dict[str, Any] = {}
+    failure = None
+    try:
+        with host.exclusively():
+            ledger = Ledger.load()
+            for kind, arguments in json.loads(module.params["actions"]):
+                answers.update(_ACTIONS[kind](ledger, **arguments) or {})
+    except (host.HostError, OSError, tarfile.TarError) as error:
+        failure = str(error)
+    module.exit_json(changed=True, applied={"answers": answers, "failure": failure})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+"""What the steps so far have decided, for the task files."""
+
+from typing import Any
+
+from ansible.plugins.lookup import LookupBase
+
+from rayfleet._ansible import store
+
+DOCUMENTATION = """
+name: _run
+short_description: The state of the current run (private to rayfleet)
+description: With no terms, a few plain values. With a kind and a host, whether that host is one.
+author: The rayfleet maintainers
+"""
+
+
+class LookupModule(LookupBase):  # type: ignore[misc]
+    def run(self, terms: list[str], variables: object = None, **_: Any) -> list[Any]:
+        return [store.has(*terms) if terms else store.get("playbook") or {}]

@@ -1,0 +1,143 @@
+"""The list of what rayfleet made on this host. It deletes and overwrites nothing else.
+
+A path is entered before it is made, so that a killed run leaves nothing unlisted.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pwd
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import environments, host, layout
+
+FORMAT = 1
+ACCOUNT_COMMENT = "rayfleet service account"
+
+
+@dataclass
+class Ledger:
+    made: set[str] = field(default_factory=set)
+    """Files, and folders with all that is in them."""
+    folders: set[str] = field(default_factory=set)
+    """Folders that others may put things in, and that go only when they are empty."""
+    borrowed: dict[str, list[int]] = field(default_factory=dict)
+    """Others' paths that the service uses, with the owner, group and mode that they had."""
+    group: bool = False
+    """Whether we made the group ray."""
+    members: set[str] = field(default_factory=set)
+    """The logins that we put in it."""
+
+    @classmethod
+    def load(cls) -> Ledger:
+        data = host.read_map(layout.MADE)
+        with suppress(KeyError, TypeError, ValueError):
+            paths = {name: set(data[name]) for name in ("made", "folders", "members")}
+            return cls(borrowed=dict(data["borrowed"]), group=bool(data["group"]), **paths)
+        return _reconstructed() if _bears_our_marks() else cls()
+
+    def save(self) -> None:
+        missing = _missing_folders(Path(layout.OPT))
+        self.folders.update(missing)
+        self.made.add(layout.MADE)
+        Path(layout.OPT).mkdir(parents=True, exist_ok=True)
+        text = json.dumps({"format": FORMAT, **vars(self)}, default=sorted, indent=1) + "\n"
+        if text != host.read_text(layout.MADE):
+            host.write(layout.MADE, text, 0o644)
+
+    def owns(self, path: str | Path) -> bool:
+        return any(str(part) in self.made for part in (Path(path), *Path(path).parents))
+
+    def claim(self, *paths: str | Path, take_over: bool = False) -> None:
+        """Enter paths that are about to be made, and make the folders that they go in."""
+        new = [Path(path) for path in paths if not self.owns(path)]
+        if not take_over and (taken := next(filter(os.path.lexists, new), None)):
+            raise host.HostError(f"{taken} is someone else's; move it away")
+        for path in new:
+            self.borrowed.pop(str(path), None)
+        self.made.update(map(str, new))
+        self.make_folders(*{Path(path).parent for path in paths})
+
+    def make_folders(self, *paths: Path) -> None:
+        self.folders.update(folder for path in paths for folder in _missing_folders(path))
+        self.save()
+        for path in paths:
+            path.mkdir(parents=True, exist_ok=True)
+
+    def borrow(self, path: str | Path) -> None:
+        """Note the permissions of what is not ours, before they are changed."""
+        if not (self.owns(path) or str(path) in self.folders):
+            info = Path(path).stat()
+            before = [info.st_uid, info.st_gid, stat.S_IMODE(info.st_mode)]
+            self.borrowed.setdefault(str(path), before)
+            self.save()
+
+    def remove(self, paths: Iterable[str | Path]) -> None:
+        """Those of these that are ours."""
+        for path in filter(self.owns, paths):
+            host.remove(path)
+            self.made.discard(str(path))
+        self.save()
+
+    def within(self, folder: str) -> list[Path]:
+        """What is ours in a folder."""
+        return sorted(filter(self.owns, Path(folder).glob("*")))
+
+
+def _missing_folders(path: Path) -> list[str]:
+    return [str(part) for part in (path, *path.parents) if not os.path.lexists(part)]
+
+
+def account_is_ours() -> bool:
+    with suppress(KeyError):
+        return pwd.getpwnam("ray").pw_gecos == ACCOUNT_COMMENT
+    return False
+
+
+def _marked_units() -> list[Path]:
+    units = Path(layout.UNITS).glob("ray*.service")
+    return [unit for unit in units if "Managed by rayfleet" in (host.read_text(unit) or "")]
+
+
+def _bears_our_marks() -> bool:
+    return account_is_ours() or bool(_marked_units()) or "head_ip" in host.read_map(layout.RECORD)
+
+
+def _reconstructed() -> Ledger:
+    """From a made.json with no format, which lists only folders, or with none that can be read."""
+    listed = host.read_json(layout.MADE)
+    folders = set(map(str, listed)) if isinstance(listed, list) else set()
+    scratch = [
+        f"{f}/{name}" for f in folders if f.endswith("/rayfleet") for name in ("tmp", "spill")
+    ]
+    at_home = layout.HOME in folders or account_is_ours()
+    parents = (layout.WORKBENCH, layout.NODE_PEM, layout.AUTHORITY)
+    folders |= {layout.ETC, layout.OPT, layout.ENVS, layout.WHEELS, layout.PYTHONS, layout.LIBEXEC}
+    folders |= {layout.APPS, *(str(Path(path).parent) for path in parents)}
+    made = {str(path) for path in (*_installed(), *scratch) if os.path.lexists(path)}
+    if at_home:
+        folders.add(layout.HOME)
+        made |= {layout.BOOTSTRAP, *layout.CACHES}
+    return Ledger(made, folders, group=account_is_ours())
+
+
+def _installed() -> Iterator[str | Path]:
+    """What is ours by its name, on a host that we are known to have deployed to."""
+    yield from (layout.RECORD, *layout.INPUTS, layout.CHECKS, layout.HOLD, layout.NEXT_KEY)
+    yield from (layout.AUTHORITY, layout.ISSUED, layout.LOCK, layout.PEERS, layout.UNDERWAY)
+    yield from (layout.RULES, layout.RAY_RUN, layout.CURRENT, layout.MADE, layout.UNDO)
+    yield from (layout.TEMP, layout.GCS, layout.RUN, layout.WORKBENCH)
+    yield from Path(layout.WORKBENCH).parent.glob("tmp" + "?" * 8)
+    yield from (f"{layout.LIBEXEC}/{name}" for name in layout.SUPERVISOR_FILES)
+    if "head_ip" in host.read_map(layout.RECORD):
+        yield layout.UNIT  # even if a hand edit has taken its mark away
+    for unit in _marked_units():
+        yield from (unit, layout.app_env(layout.app_name(unit.name)))
+    for env in Path(layout.ENVS).glob("ray*-python*-" + "[0-9a-f]" * 10 + "*"):
+        yield env
+        yield from environments.Manifest.of(env).parts

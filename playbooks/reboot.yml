@@ -1,0 +1,23 @@
+---
+- name: Reboot the workers in batches, and then the head
+  hosts: "{{ groups | rayfleet.cluster._play_hosts }}"
+  strategy: linear
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Declare
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: declare
+        public: false
+      vars:
+        __ray_asked:
+          verb: reboot
+          if_required: "{{ ray_reboot_if_required | default(false) }}"
+          seconds: "{{ ray_reboot_seconds | default(omit) }}"
+
+    - name: Roll out
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: roll_out
+        public: false

@@ -1,3 +1,0 @@
----
-- name: Say what changes, and why
-  rayfleet.cluster._announce:

@@ -1,0 +1,11 @@
+---
+# The one way to the head. A play of its own would be skipped under --limit.
+- name: "{{ __ray_title }}"
+  rayfleet.cluster._step:
+    do: "{{ __ray_do }}"
+    arguments: "{{ __ray_with | default({}) }}"
+  run_once: true
+  delegate_to: "{{ groups.ray_head[0] }}"
+  vars:
+    # Ansible renders the head's ansible_host and ansible_user with this name, not with the head's.
+    inventory_hostname: "{{ groups.ray_head[0] }}"

@@ -1,0 +1,4 @@
+---
+- name: Show the hosts that would change
+  rayfleet.cluster._step:
+    do: act

@@ -1,0 +1,111 @@
+"""The two steps of the loop over phases: hosts do what is due, and the head sees how that went."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rayfleet._ansible import store
+from rayfleet._ansible.step import HostLostError, Result, Step
+from rayfleet._rollout.actions import Action, Answers, Reboot, ShareToken
+from rayfleet._rollout.guard import Guard
+from rayfleet._rollout.progress import Outcome, Progress
+
+Way = Literal["forward", "back"]
+_REACH_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Errand:
+    """One host's actions in one phase, as the module `_apply` takes them."""
+
+    actions: Sequence[tuple[str, dict[str, Any]]]
+    answers_with_a_secret: bool
+    reboot_seconds: int
+
+    @classmethod
+    def of(cls, host: str, actions: Sequence[Action], answers: Answers) -> "Errand":
+        return cls(
+            [(type(action).__name__, action.arguments(host, answers)) for action in actions],
+            any(isinstance(action, ShareToken) for action in actions),
+            sum(action.seconds for action in actions if isinstance(action, Reboot)),
+        )
+
+
+def begin(step: Step, progress: Progress, way: Way) -> None:
+    """Only hosts with work go through the loop; or, if that is none, one for the head's sake."""
+    in_play = step.variables["ansible_play_batch"]
+    with_work = {host for phase in progress.phases for host in phase.work}
+    involved = with_work.intersection(in_play) or in_play[: bool(progress.phases)]
+    store.put_all("involved", dict.fromkeys(involved))
+    store.put("way", way)
+    store.tell_playbook(rounds=len(progress.phases))
+    _hand_out(progress, way)
+
+
+def _hand_out(progress: Progress, way: Way) -> None:
+    due = progress.due
+    store.put(way, progress)
+    store.put_all("due", {h: Errand.of(h, actions, progress.answers) for h, actions in due.items()})
+    store.put_all("outcome", {})
+    phase = None if progress.stopped else progress.phase
+    store.tell_playbook(title=phase.title if phase else "Leave out the remaining phases")
+
+
+def act(step: Step) -> Result:
+    """A failure is left for `advance` to weigh, so that Ansible drops no host from the play."""
+    diff = store.get("diff", step.host)
+    store.put("diff", [], step.host)
+    if step.check_mode:
+        return {"changed": True, "diff": diff}
+    outcome = _carry_out(step, store.get("due", step.host))
+    store.put("outcome", outcome, step.host)
+    if outcome.failure:
+        step.say(f"{step.host} {'was lost' if outcome.is_lost else 'failed'}; the cause follows")
+    elif remark := outcome.answers.get("remark"):
+        step.say(f"{step.host}: {remark}")
+    return {"changed": True, "diff": diff or []}
+
+
+def advance(step: Step) -> Result:
+    way, fleet = store.get("way"), step.current.fleet
+    progress: Progress = store.get(way)
+    outcomes = store.get_all("outcome")
+    if fleet.head in progress.due and fleet.head not in outcomes:  # it is not in the play
+        outcomes[fleet.head] = _carry_out(step, store.get("due", fleet.head))
+    head = step.head(fleet)
+    progress.advance(outcomes, head, Guard(head, *store.get("guard")))
+    _hand_out(progress, way)
+    return {}
+
+
+def _carry_out(step: Step, errand: Errand) -> Outcome:
+    if errand.answers_with_a_secret:
+        step.conceal_answers()
+    try:
+        for _, arguments in errand.actions:
+            if delivery := arguments.get("delivery"):
+                delivery["path"] = step.send(delivery["path"])
+        outcome = Outcome(
+            **step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"]
+        )
+    except HostLostError as error:
+        return Outcome(failure=str(error), is_lost=not _boot_of(step))
+    if errand.reboot_seconds and not outcome.failure:
+        deadline = time.monotonic() + errand.reboot_seconds
+        while _boot_of(step) in (None, outcome.answers["boot"]):
+            if time.monotonic() > deadline:
+                return Outcome(
+                    failure=f"not back {errand.reboot_seconds} s after its reboot", is_lost=True
+                )
+            time.sleep(2)
+    return outcome
+
+
+def _boot_of(step: Step) -> str | None:
+    """None if the host does not answer."""
+    with suppress(HostLostError):
+        return str(step.module("_reach", {}, _REACH_SECONDS)["boot"] or "") or None
+    return None

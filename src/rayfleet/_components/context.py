@@ -1,0 +1,29 @@
+"""What every component is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from rayfleet._declare.spec import Fleet
+from rayfleet._packages.supply import Supply
+from rayfleet._plan.observed import Host
+from rayfleet._plan.placement import Placement
+from rayfleet._plan.stored import Record
+from rayfleet._rollout.values import Request
+
+
+@dataclass(frozen=True)
+class Context:
+    fleet: Fleet
+    request: Request
+    hosts: Mapping[str, Host]
+    """All that answered: those of the run, and the head."""
+    placements: Mapping[str, Placement]
+    """The hosts of the run that are to have a node, the head first."""
+    head_to_be: Record
+    supply: Supply
+    is_idle: Callable[[str], bool]
+    """Whether a node is known to have no work that a restart would end. It asks the head."""
+
+    @property
+    def head(self) -> Host:
+        return self.hosts[self.fleet.head]

@@ -1,0 +1,95 @@
+"""Our own nftables table, which admits the cluster's hosts to Ray's ports."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import IPv4Address
+from typing import Self
+
+from rayfleet import _digest
+from rayfleet import _layout as layout
+from rayfleet._components.context import Context
+from rayfleet._declare.network import listening_ports, single_ports
+from rayfleet._declare.spec import Settings
+from rayfleet._findings import Code, Finding
+from rayfleet._plan import stored, templates
+from rayfleet._plan.entries import Entry, differing
+from rayfleet._plan.placement import Placement
+from rayfleet._rollout.actions import Disable, Enable, Write
+from rayfleet._rollout.values import Change, Stage
+
+
+@dataclass(frozen=True)
+class Firewall:
+    settings: Settings
+    known: Mapping[str, str]
+    """The addresses that the head noted on the last run, by host."""
+    peers: Mapping[str, str]
+    """The same as of this run. A host that is out of reach keeps its place."""
+
+    @classmethod
+    def of(cls, context: Context) -> Self:
+        fleet, noted = context.fleet, stored.from_json(context.head.text(layout.PEERS))
+        # With no format, the file is the map itself. A host's name may be "format" too.
+        known = noted["peers"] if isinstance(noted.get("peers"), dict) else noted
+        placed = {name: placement.address for name, placement in context.placements.items()}
+        merged = {**known, fleet.head: context.head_to_be.address, **placed}
+        peers = {name: merged[name] for name in sorted(fleet.members) if name in merged}
+        return cls(fleet.settings, known, peers)
+
+    def _listed(self, address: str) -> bool:
+        return any(IPv4Address(address) in network for network in self.settings.firewall_allow)
+
+    @cached_property
+    def _admitted(self) -> str:
+        hosts = sorted(IPv4Address(ip) for ip in self.peers.values() if not self._listed(ip))
+        return ", ".join(map(str, [*hosts, *self.settings.firewall_allow]))
+
+    def check(self, placements: Collection[Placement], *, reaches_all: bool) -> Iterator[Finding]:
+        for placed in placements if self.settings.firewall else ():
+            found, ports = placed.host.firewall or {}, placed.node.ports
+            if not found.get("nft"):
+                message = "has no nft program, which ray_firewall needs"
+                yield Finding(Code.NO_NFTABLES, placed.name, message, "Install nftables there.")
+            for port in found.get("ssh_ports", ()):
+                in_range = ports["worker_min"] <= port <= ports["worker_max"]
+                if in_range or port in single_ports(ports).values():
+                    message = f"SSH listens on {port}, which the firewall would close as Ray's"
+                    hint = "Move Ray's ports out of its way with ray_ports."
+                    yield Finding(Code.PORT_IN_USE, placed.name, message, hint)
+            admitted = self.known.get(placed.name) == placed.address or self._listed(placed.address)
+            if not (reaches_all or admitted or placed.node.is_head):
+                yield Finding(
+                    Code.WHOLE_CLUSTER_NEEDED,
+                    placed.name,
+                    f"the other hosts' firewalls do not admit {placed.address} yet",
+                    "Run site on all hosts, or list its network in ray_firewall_allow.",
+                )
+
+    def changes(self, placed: Placement) -> Iterator[Change]:
+        host, service = placed.host, layout.FIREWALL_SERVICE
+        if not self.settings.firewall:
+            paths = (layout.RULES, layout.PEERS, layout.FIREWALL_UNIT)
+            if gone := differing((Entry(path, "absent") for path in paths), host):
+                off = [Disable([service])] * host.has_ours(layout.FIREWALL_UNIT)
+                yield Change(
+                    host.name, "remove the firewall rules", [*off, Write(gone)], Stage.ADMIT
+                )
+            return
+        found = host.firewall or {}
+        ports = list(listening_ports(placed.node.ports).values())
+        revision = _digest.short(self._admitted, ports)
+        rules = templates.render(
+            "firewall.nft", admitted=self._admitted, ports=ports, revision=revision
+        )
+        entries = [
+            Entry(layout.RULES, content=rules),
+            Entry(layout.FIREWALL_UNIT, content=templates.render(service, nft=found.get("nft"))),
+        ]
+        if placed.node.is_head:
+            entries.append(Entry(layout.PEERS, content=stored.to_json(peers=self.peers)))
+        changed, unit = differing(entries, host), host.unit(service)
+        in_force = unit.active and unit.enabled and revision in (found.get("table") or "")
+        if changed or not in_force:
+            actions = [Write(changed), Enable([service], "reload-or-restart")]
+            yield Change(host.name, "load the firewall rules", actions, Stage.ADMIT)

@@ -1,0 +1,171 @@
+"""What a host can be told to do. The module `_apply` has a function for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from rayfleet._plan.entries import Entry
+
+Answers = Mapping[str, Mapping[str, Any]]
+"""What each host has answered in the phases so far."""
+
+
+@dataclass(frozen=True)
+class Action:
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undoable(Action):
+    journal: str | None = None
+    """With the id of a rollout, the host keeps what this replaces, for `Restore`."""
+
+
+@dataclass(frozen=True)
+class MakeAccount(Action):
+    pass
+
+
+@dataclass(frozen=True)
+class SetMember(Action):
+    user: str
+    member: bool
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An archive on the controller, which is sent ahead of the action."""
+
+    path: str
+    checksums: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Build(Action):
+    name: str
+    python: str
+    manifest: Mapping[str, Any]
+    found: Sequence[str] | None
+    keep: Sequence[str]
+    delivery: Delivery | None
+
+
+@dataclass(frozen=True)
+class AddPackages(Action):
+    name: str
+    wheels: Sequence[str]
+    manifest: Mapping[str, Any]
+    delivery: Delivery | None
+
+
+@dataclass(frozen=True)
+class ShareToken(Action):
+    """The head answers with its token, which it makes if it has none."""
+
+
+@dataclass(frozen=True)
+class PutToken(Undoable):
+    head: str
+    token: str | None = field(repr=False)
+    """None for the one that the head has shared."""
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        return {"token": self.token or answers[self.head]["token"], "journal": self.journal}
+
+
+@dataclass(frozen=True)
+class MakeKey(Action):
+    """The host answers with the public half."""
+
+    env: str
+
+
+@dataclass(frozen=True)
+class MakeAuthority(Action):
+    env: str
+    cluster: str
+    replace: bool
+
+
+@dataclass(frozen=True)
+class Sign(Action):
+    """The head answers with a certificate for each of these hosts that has made a key."""
+
+    env: str
+    days: int
+    addresses: Mapping[str, str]
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        subjects = {
+            name: {"address": address, "public_key": answers[name]["public_key"]}
+            for name, address in self.addresses.items()
+            if "public_key" in answers.get(name, {})
+        }
+        return {"env": self.env, "days": self.days, "subjects": subjects}
+
+
+@dataclass(frozen=True)
+class PutCertificate(Undoable):
+    head: str
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        return {
+            "public_key": answers[host]["public_key"],
+            "certificate": answers[self.head]["certificates"][host],
+            "authority": answers[self.head]["authority"],
+            "journal": self.journal,
+        }
+
+
+@dataclass(frozen=True)
+class Write(Undoable):
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Restore(Action):
+    journal: str
+
+
+@dataclass(frozen=True)
+class Enable(Action):
+    units: Sequence[str]
+    then: str | None = None
+    """A verb of systemctl."""
+    wait: bool = True
+
+
+@dataclass(frozen=True)
+class Stop(Action):
+    units: Sequence[str]
+    wait: bool = True
+
+
+@dataclass(frozen=True)
+class Disable(Action):
+    """And stop."""
+
+    units: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Start(Action):
+    """Drain the node if it runs, and start it."""
+
+    env: str | None
+    """The environment to check, and mend, should the start fail."""
+
+
+@dataclass(frozen=True)
+class Reboot(Action):
+    seconds: int
+    """How long the controller waits for the host to return."""
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Uninstall(Action):
+    pass

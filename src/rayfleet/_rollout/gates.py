@@ -1,0 +1,63 @@
+"""Whether the nodes of a phase are as they must be for the next one to begin."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from rayfleet._findings import Code, Finding
+from rayfleet._report import Report
+from rayfleet._rollout.values import Gate
+from rayfleet._verify.head import FORGETTING_SECONDS, Head
+from rayfleet._verify.live import Cluster
+from rayfleet._verify.report import live_report
+
+# What is wrong with a node whatever the inventory says, which may name another version.
+_OF_LIFE = {
+    Code.NODE_MISSING,
+    Code.NODE_DEAD,
+    Code.NODE_DRAINING,
+    Code.NODE_DUPLICATED,
+    Code.PROBE_FAILED,
+}
+_AFTER_A_BOOT = 4  # times the usual wait
+
+
+def judge(
+    head: Head, gate: Gate, names: Collection[str], settle: float, version: str | None
+) -> Report | None:
+    """None if nothing had to hold. `version` is the one that the cluster must run, if any."""
+    if gate is Gate.OPEN or not names:
+        return None
+    if gate is Gate.AS_DECLARED:
+        return head.compare(names, settle, probe=names)
+    if gate is Gate.GONE:
+        return head.compare(
+            names, FORGETTING_SECONDS, judge=_finding(head, names, _still_alive(names))
+        )
+
+    def not_alive(cluster: Cluster, report: Report) -> Iterator[Finding]:
+        yield from (f for f in report.findings if f.code in _OF_LIFE)
+        if version not in (None, cluster.ray_version):
+            message = f"runs Ray {cluster.ray_version}, not {version}"
+            yield Finding(Code.VERSION_DRIFT, head.fleet.head, message, "Run the site playbook.")
+
+    return head.compare(names, _AFTER_A_BOOT * settle, names, _finding(head, names, not_alive))
+
+
+Finder = Callable[[Cluster, Report], Iterator[Finding]]
+
+
+def _finding(head: Head, names: Collection[str], find: Finder) -> Callable[[Cluster], Report]:
+    def report_on(cluster: Cluster) -> Report:
+        report = live_report(head.fleet, cluster, names)
+        return replace(report, findings=tuple(find(cluster, report)))
+
+    return report_on
+
+
+def _still_alive(names: Collection[str]) -> Finder:
+    message, hint = "its node is still alive", "Restore SSH to it, or switch it off."
+    return lambda cluster, _: (
+        Finding(Code.NODE_UNEXPECTED, node.name, message, hint)
+        for node in cluster.nodes
+        if node.alive and node.name in names
+    )

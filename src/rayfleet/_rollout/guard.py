@@ -1,0 +1,151 @@
+"""What an outage would end, and whether it may. A guard that does not know refuses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from rayfleet._declare.spec import Fleet
+from rayfleet._findings import Code, Finding, RefusalError, some_of
+from rayfleet._plan.observed import Host
+from rayfleet._rollout.values import Outage
+from rayfleet._verify.head import Head
+from rayfleet._verify.live import Actor, Cluster, Node
+from rayfleet._verify.report import head_failure
+
+_OVERRIDE = "`-e ray_interrupt_jobs=true`"
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Unknown:
+    cause: str
+
+
+Work = Cluster | Unknown
+NO_WORK = Cluster((), {})
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One job, actor or replica that an outage ends."""
+
+    words: str
+    for_good: bool = False
+    is_job: bool = False
+    needs_head: bool = False
+    """A job that ends because the head does."""
+
+
+@dataclass
+class Guard:
+    head: Head
+    state_outlives_gcs: bool = True
+    """Whether work may go on while the head's GCS is down, as it does with disk storage."""
+    has_head: bool = True
+    """False if no head has been deployed."""
+
+    @classmethod
+    def of(cls, head: Head, hosts: Mapping[str, Host]) -> Self:
+        if (host := hosts.get(head.fleet.head)) is None:
+            return cls(head)
+        others = (other.unit().active for other in hosts.values() if other is not host)
+        unseen = len(hosts) < len(head.fleet.members)
+        on_disk = host.record is None or host.record.storage == "disk"
+        return cls(head, on_disk and bool(unseen or any(others)), host.has_our_service)
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.head.fleet
+
+    @cached_property
+    def work(self) -> Work:
+        """The head is asked at most once, and only if something is at stake."""
+        if not self.has_head:
+            return NO_WORK
+        try:
+            answer = self.head.answer(work=True)
+        except RefusalError as refusal:
+            return Unknown(refusal.findings[0].message)
+        if "error" not in answer:
+            return Cluster.from_dict(answer)
+        if answer.get("no_gcs") and not self.state_outlives_gcs:
+            return NO_WORK
+        return Unknown(head_failure(self.fleet.head, answer).message)
+
+    def is_idle(self, name: str, *, everywhere: bool) -> bool:
+        work = self.work
+        if isinstance(work, Unknown):
+            return False
+        nodes = [node for node in work.nodes if node.alive and (everywhere or node.name == name)]
+        has_apps = name == self.fleet.head and bool(work.apps)
+        ended = self.losses(Outage([name], everywhere))
+        return not ended and not has_apps and all(node.idle for node in nodes)
+
+    def losses(self, outage: Outage) -> list[Loss]:
+        if not outage or isinstance(self.work, Unknown):
+            return []
+        return list(_losses(self.work, outage, self.fleet.head))
+
+    def check(self, outage: Outage, reasons: Sequence[str] = ()) -> Iterator[Finding]:
+        settings, head = self.fleet.settings, self.fleet.head
+        stops_head = outage.everything or head in outage.hosts
+        if not outage or settings.interrupt_jobs or not (stops_head or settings.protect_work):
+            return
+        where = head if stops_head else min(outage.hosts)
+        if isinstance(self.work, Unknown):
+            message = f"this may end running work, which could not be listed: {self.work.cause}"
+            hint = f"Try again once the head answers, or run with {_OVERRIDE}."
+            yield Finding(Code.WORK_UNKNOWN, where, message, hint, evidence=tuple(reasons))
+            return
+        losses = self.losses(outage)
+        jobs = [
+            loss.words
+            for loss in losses
+            if loss.is_job and (loss.needs_head or settings.protect_work)
+        ]
+        if jobs:
+            message, hint = f"this would end {some_of(jobs)}", f"Wait, or run with {_OVERRIDE}."
+            yield Finding(Code.JOBS_RUNNING, where, message, hint, evidence=tuple(reasons))
+        actors = [loss.words for loss in losses if loss.for_good and not loss.is_job]
+        if actors and settings.protect_work:
+            yield Finding(
+                Code.ACTORS_RUNNING,
+                where,
+                f"this would end for good: {some_of(actors, _MOST_NAMED)}",
+                f"End them first, or run with {_OVERRIDE}.",
+                evidence=tuple(reasons),
+            )
+
+
+def _losses(work: Cluster, outage: Outage, head: str) -> Iterator[Loss]:
+    alive = {node.id: node for node in work.nodes if node.alive}
+    down = {id_: n for id_, n in alive.items() if outage.everything or n.name in outage.hosts}
+    staying = [node for id_, node in alive.items() if id_ not in down]
+    names = {node.address: node.name for node in alive.values()}
+    for job in work.jobs:
+        host = names.get(job.address, job.address) if job.address else head
+        if outage.everything or host in outage.hosts:
+            words = (
+                f"the job {job.name} on {host}" if job.address else f"the pending job {job.name}"
+            )
+            yield Loss(words, True, is_job=True, needs_head=outage.everything or host == head)
+    for actor in work.actors:
+        if actor.node in alive and (actor.node in down or actor.owner in down):
+            survives = not outage.forgets and actor.owner not in down
+            has_room = outage.returns or outage.everything or any(_fits(actor, n) for n in staying)
+            yield from _actor_loss(actor, alive[actor.node].name, survives and has_room)
+
+
+def _fits(actor: Actor, node: Node) -> bool:
+    return all(node.resources.get(name, 0) >= n for name, n in actor.resources.items())
+
+
+def _actor_loss(actor: Actor, host: str, can_return: bool) -> Iterator[Loss]:
+    if replica := actor.replica_of:
+        fate = "Serve will replace it" if can_return else "it will not come back"
+        yield Loss(f"a Serve replica of {replica} on {host} ({fate})", not can_return)
+    elif not actor.is_rays_own:
+        returns = can_return and actor.restarts
+        fate = "Ray will restart it" if returns else "Ray will not restart it"
+        yield Loss(f"the actor {actor} on {host} ({fate})", not returns)

@@ -1,0 +1,130 @@
+"""What a rollout is made of."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from pathlib import Path
+from typing import Literal
+
+from rayfleet._findings import Finding
+from rayfleet._rollout.actions import Action
+
+Verb = Literal["converge", "restart", "rotate", "reboot", "stop", "remove", "uninstall"]
+ASKED_FOR = "a restart was asked for"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a playbook asks for."""
+
+    scope: Sequence[str]
+    """The hosts of the run, whether they can be reached or not."""
+    left_out: Collection[str] = ()
+    """The cluster's hosts that --limit excludes."""
+    verb: Verb = "converge"
+    as_role: bool = False
+    """A role converges its own hosts, and so cannot take the whole cluster back."""
+    outbox: Path | None = None
+    """Where to pack what is sent to hosts. None in check mode, which downloads nothing."""
+    confirmed: str = ""
+    only_if_required: bool = False
+    reboot_seconds: int = 600
+
+
+class Disruption(IntEnum):
+    NONE = auto()
+    LIVE = auto()
+    """Running work sees the change, and carries on."""
+    NODE = auto()
+    """The host's node starts afresh."""
+    CLUSTER = auto()
+    """All nodes stop before any starts, since old and new cannot be in one cluster."""
+
+
+class Stage(Enum):
+    """When a change is made."""
+
+    PREPARE = auto()
+    """First, beside the running node."""
+    ISSUE = auto()
+    """Then on the head, for the other hosts."""
+    ADMIT = auto()
+    """Before any node starts."""
+    LEAVE = auto()
+    """The node leaves the cluster."""
+    SWITCH = auto()
+    """At the host's turn, before its node starts."""
+    FOLLOW = auto()
+    """At the host's turn, after that."""
+    COMMIT = auto()
+    """On the head, as soon as there is no going back."""
+    FINISH = auto()
+    """On the head, when all else is done."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference between a host and the inventory. The host keeps its undo in a journal."""
+
+    host: str
+    reason: str
+    """In the user's words. Empty for a further part of a change that has been told."""
+    actions: Sequence[Action] = ()
+    stage: Stage = Stage.SWITCH
+    disruption: Disruption = Disruption.NONE
+
+
+@dataclass(frozen=True)
+class Outage:
+    """The nodes that go down, and so what work is at stake."""
+
+    hosts: Collection[str] = ()
+    everything: bool = False
+    """All nodes go with them."""
+    forgets: bool = False
+    """The head's state goes too."""
+    returns: bool = True
+    """They start again in this run."""
+
+    def __bool__(self) -> bool:
+        return self.everything or bool(self.hosts)
+
+
+class Gate(Enum):
+    """What must hold of a phase's nodes before the next phase begins."""
+
+    OPEN = auto()
+    AS_DECLARED = auto()
+    ALIVE = auto()
+    GONE = auto()
+
+
+class OnFailure(Enum):
+    STOP = auto()
+    GO_BACK = auto()
+
+
+@dataclass(frozen=True)
+class Phase:
+    title: str
+    work: Mapping[str, Sequence[Action]]
+    """By host. The hosts work at the same time."""
+    reasons: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    outage: Outage = field(default_factory=Outage)
+    guard: Outage = field(default_factory=Outage)
+    """An outage that is weighed again before this begins, since work may have started."""
+    gate: Gate = Gate.OPEN
+    gated: Sequence[str] = ()
+    """The hosts that the gate is about."""
+    on_failure: OnFailure = OnFailure.STOP
+    dispensable: Collection[str] = ()
+    """Hosts whose failure leaves them out of the later phases, while the others go on."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    phases: Sequence[Phase]
+    way_back: Sequence[Phase] = ()
+    previous: str | None = None
+    """The version of Ray that the way back leads to."""
+    warnings: Sequence[Finding] = ()

@@ -1,0 +1,64 @@
+"""An Ansible connection to the machines of a pickled World."""
+
+import ast
+import fcntl
+import json
+import pickle
+import re
+from pathlib import Path
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.connection import ConnectionBase
+
+from tests.unit.model.world import LostError
+
+DOCUMENTATION = """
+name: scripted
+short_description: Has a model answer every module
+description: Nothing is run or sent.
+author: The rayfleet maintainers
+options:
+  world:
+    description: The file that holds the model.
+    vars: [{name: scripted_world}]
+  host:
+    description: The machine of the model.
+    vars: [{name: inventory_hostname}, {name: ansible_host}]
+"""
+
+
+class Connection(ConnectionBase):
+    transport = "scripted"
+    has_pipelining = True
+
+    def _connect(self):
+        return self
+
+    def is_pipelining_enabled(self, wrap_async=False):
+        return True
+
+    def exec_command(self, cmd, in_data=None, sudoable=True):
+        if not in_data:  # the making or removing of a temporary folder
+            return 0, b"tmp=/nowhere\n", b""
+        call = dict(re.findall(r"^(ansible_module|params)=(.*),$", in_data.decode(), re.MULTILINE))
+        module = ast.literal_eval(call["ansible_module"]).rpartition(".")[2]
+        arguments = json.loads(ast.literal_eval(call["params"]))["ANSIBLE_MODULE_ARGS"]
+        with Path(self.get_option("world")).open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            world = pickle.load(file)
+            try:
+                answer = world.module(str(self.get_option("host")), module, arguments)
+            except LostError as error:
+                raise AnsibleConnectionFailure(str(error)) from None
+            finally:
+                file.seek(0)
+                pickle.dump(world, file)
+        return 0, json.dumps(answer).encode(), b""
+
+    def put_file(self, in_path, out_path):
+        pass
+
+    fetch_file = put_file
+
+    def close(self):
+        pass

@@ -1,0 +1,180 @@
+"""An inventory and its world, with the playbooks' loop in a few lines of Python."""
+
+import json
+from dataclasses import dataclass, replace
+from unittest import mock
+
+import pytest
+
+from rayfleet import _layout as layout
+from rayfleet._declare.fleet import declare
+from rayfleet._declare.node import HostVariables
+from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._packages.lock import Lock
+from rayfleet._packages.supply import Supply
+from rayfleet._plan.observed import Host, questions
+from rayfleet._report import Report
+from rayfleet._rollout import telling, verdict
+from rayfleet._rollout.actions import Write
+from rayfleet._rollout.guard import Guard
+from rayfleet._rollout.plan import plan
+from rayfleet._rollout.progress import Outcome, Progress
+from rayfleet._rollout.values import Request
+from rayfleet._verify.head import Head
+from tests.unit.model.world import LostError, World
+
+NAMES = ("head", "w1", "w2", "w3")
+
+
+class PaperSupply(Supply):
+    """Every package has no dependencies, and is at 1.0 unless it is pinned."""
+
+    folder = None
+
+    def cover(self, needs, *, whole_cluster):
+        def versions(need):
+            pins = (text.replace("[default]", "").partition("==") for text in need.requirements)
+            return {name: version or "1.0" for name, _, version in pins}
+
+        kept = {} if whole_cluster else self.lock.sets
+        self.lock = Lock({**kept, **{need: versions(need) for need in needs}})
+
+    def wheels(self, need, host=None):
+        versions = self.lock.sets[need].items()
+        wheels = [self.folder / f"{name}-{version}-py3-none-any.whl" for name, version in versions]
+        for wheel in wheels:
+            if not wheel.exists():
+                wheel.touch()
+        return wheels
+
+
+class Clock:
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += 40 * seconds
+
+
+@dataclass
+class Ending:
+    report: Report
+    message: str
+    progress: Progress
+    back: Progress | None
+
+    @property
+    def codes(self):
+        return {(f.host, f.code) for f in self.report.findings}
+
+
+class Site:
+    def __init__(self, folder, names=NAMES):
+        self.folder = folder
+        self.world = World(names)
+        self.routes = {name: name for name in names}
+        """The machine that each name of the inventory reaches. The first is the head."""
+        self.shared = {}
+        self.variables = {name: {} for name in names}
+
+    def fleet(self):
+        head, *workers = self.routes
+        fleet = declare(
+            {"ray_head": [head], "ray_worker": workers},
+            lambda name: HostVariables(name, self.shared | self.variables.get(name, {})),
+        )
+        refuse_errors(fleet.findings)
+        return fleet
+
+    def _module(self, name, module, arguments):
+        return self.world.module(self.routes[name], module, json.loads(json.dumps(arguments)))
+
+    def _head(self, fleet):
+        def module(name, arguments, _):
+            try:
+                return self._module(fleet.head, name, arguments)
+            except LostError as error:
+                raise RefusalError(
+                    Finding(Code.HEAD_UNREACHABLE, fleet.head, str(error), "")
+                ) from None
+
+        return Head(fleet, module, Clock())
+
+    def plan(self, verb="converge", limit=None, **more):
+        fleet = self.fleet()
+        scope = [name for name in fleet.nodes if name in (limit or fleet.nodes)]
+        left_out = [name for name in fleet.nodes if name not in scope and verb != "remove"]
+        self.request = Request(scope, left_out, verb, outbox=self.folder, **more)
+        self.lost, hosts = {}, {}
+        for name in dict.fromkeys([fleet.head, *scope]):
+            try:
+                asked = questions(fleet.nodes[name], fleet.settings)
+                hosts[name] = Host.from_dict(
+                    name, self._module(name, "_observe", asked)["observed"]
+                )
+            except LostError as error:
+                self.lost |= {name: str(error)} if name in scope else {}
+        self.hosts, self.head = hosts, self._head(fleet)
+        self.guard = Guard.of(self.head, hosts)
+        PaperSupply.folder = self.folder
+        with mock.patch("rayfleet._plan.survey.Supply", PaperSupply):
+            return plan(fleet, self.request, hosts, self.guard)
+
+    def told(self, *arguments, **more):
+        return "\n".join(telling.plan_lines(self.plan(*arguments, **more), self.guard))
+
+    def refusals(self, *arguments, **more):
+        with pytest.raises(RefusalError) as refusal:
+            self.plan(*arguments, **more)
+        self.said = str(refusal.value)
+        return {(finding.host, finding.code) for finding in refusal.value.findings}
+
+    def content(self, name, path=layout.UNIT, **more):
+        """Of a file that the next run would write."""
+        actions = (a for phase in self.plan(**more).phases for a in phase.work.get(name, ()))
+        entries = (entry for a in actions if isinstance(a, Write) for entry in a.entries)
+        return next(entry.content for entry in entries if entry.path == path)
+
+    def run(self, *arguments, meanwhile=lambda: None, **more):
+        self.world.watch()
+        rollout = self.plan(*arguments, **more)
+        meanwhile()
+        progress, back = self._go_through(Progress(rollout.phases, 30)), None
+        report = verdict.final_report(
+            self.head, self.request, progress, self.lost, verdict.Looking(30)
+        )
+        if progress.must_go_back:
+            back = self._go_through(Progress(rollout.way_back, 30, rollout.previous))
+        lines = verdict.failure(self.request, report, progress, back)
+        if report.ok:
+            lines = [verdict.success(self.head.fleet, self.request, report, progress)]
+        return Ending(report, "\n".join(lines), progress, back)
+
+    def deployed(self):
+        ending = self.run()
+        assert ending.report.ok, ending
+        return self
+
+    def _go_through(self, progress):
+        for _ in progress.phases:
+            outcomes = {}
+            for name, actions in progress.due.items():
+                asked = [(type(a).__name__, a.arguments(name, progress.answers)) for a in actions]
+                try:
+                    answer = self._module(name, "_apply", {"actions": json.dumps(asked)})
+                    outcomes[name] = Outcome(**answer["applied"])
+                except LostError as error:
+                    outcomes[name] = Outcome(failure=str(error), is_lost=True)
+            progress.advance(outcomes, self.head, replace(self.guard))
+        return progress
+
+    def starts(self):
+        return {name: machine.starts for name, machine in self.world.machines.items()}
+
+    def restarted_by(self, *arguments, **more):
+        before = self.starts()
+        ending = self.run(*arguments, **more)
+        assert ending.report.ok, ending
+        return {name for name, starts in self.starts().items() if starts != before[name]}

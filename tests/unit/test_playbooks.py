@@ -1,0 +1,204 @@
+"""The real playbooks, over a connection that a model of the hosts answers."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rayfleet import _layout as layout
+from tests.unit.model.world import Fault, World
+from tests.unit.package_site import build_wheel
+
+ROOT = Path(__file__).parents[2]
+ROLES = [
+    {"hosts": group, "gather_facts": False, "roles": [f"rayfleet.cluster.{group}"]}
+    for group in ("ray_head", "ray_worker")
+]
+
+
+class Scripted:
+    """The head h0 and two workers, whose addresses come from one template."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.world = World(["m0", "m1", "m2"])
+        self.hosts = {"h0": {}, "h1": {}, "h2": {}}
+        self.shared = {
+            "ansible_connection": "scripted",
+            "ansible_host": "m{{ inventory_hostname[1:] }}",
+            "ansible_python_interpreter": "python3",
+            "scripted_world": "{{ inventory_dir }}/world",
+            "ray_wheelhouse": "wheels",
+            "ray_tls": True,
+            "ray_serial": 1,
+        }
+
+    def play(self, name="site", *arguments, ok=True, **environment):
+        head, *workers = self.hosts
+        groups = {
+            "all": {"vars": self.shared},
+            "ray_head": {"hosts": {head: self.hosts[head]}},
+            "ray_worker": {"hosts": {name: self.hosts[name] for name in workers}},
+        }
+        (self.folder / "hosts.json").write_text(json.dumps(groups))
+        self.world.watch()
+        (self.folder / "world").write_bytes(pickle.dumps(self.world))
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("ANSIBLE_")}
+        ours = {
+            "ANSIBLE_CONNECTION_PLUGINS": str(ROOT / "tests/unit/model/connection_plugins"),
+            "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml",
+            "PYTHONPATH": str(ROOT),
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+        }
+        playbook = name if name.endswith(".json") else f"rayfleet.cluster.{name}"
+        command = [Path(sys.executable).parent / "ansible-playbook", playbook, "-i", "hosts.json"]
+        done = subprocess.run(
+            [*command, "-e", "__ray_settle_seconds=0", *arguments],
+            cwd=self.folder,
+            env=inherited | ours | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert (done.returncode == 0) == ok, done.stdout
+        self.world = pickle.loads((self.folder / "world").read_bytes())
+        return " ".join(done.stdout.split())
+
+    def doing(self, *kinds):
+        """The machines that did any of these, in the order in which they did."""
+        return [host for host, *done in self.world.trips if set(kinds) & set(done)]
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    site = Scripted(tmp_path_factory.mktemp("scripted"))
+    for release in (
+        "ray-2.60.0",
+        "ray-2.61.0",
+        "pip-1",
+        "uv-1",
+        "cryptography-1",
+        "requests-2.32.3",
+    ):
+        build_wheel(site.folder / "wheels", release)
+    site.first_output, site.first_trips = site.play(), site.world.trips
+    return site
+
+
+@pytest.fixture
+def site(deployed, tmp_path):
+    copy = pickle.loads(pickle.dumps(vars(deployed)))
+    site = Scripted(tmp_path)
+    vars(site).update(copy, folder=tmp_path)
+    shutil.copytree(deployed.folder / "wheels", tmp_path / "wheels")
+    return site
+
+
+def test_the_head_signs_for_all_although_its_address_is_a_template(deployed):
+    assert [trip[0] for trip in deployed.first_trips if "Sign" in trip] == ["m0"]
+    assert "matches the inventory: all 3 nodes" in deployed.first_output
+
+
+def test_nothing_to_change_is_one_trip_and_a_look_at_the_cluster(site):
+    assert "changed=1" not in site.play()
+    assert sorted(site.world.trips) == [
+        ("m0", "_observe"),
+        ("m0", "_read_cluster"),
+        ("m1", "_observe"),
+        ("m2", "_observe"),
+    ]
+
+
+def test_check_mode_tells_the_phases_and_changes_nothing(site):
+    site.hosts["h1"] = {"ray_resources": {"tracker2": 6}}
+    site.hosts["h2"] = {"ray_pip_packages": ["requests"]}
+    site.world.run_actor("kept", "m1")
+    said = site.play("site", "--check", "--diff")
+    for expected in (
+        "1. Prepare: h2 h2: + requests 2.32.3",
+        "Restart batch 1 of 1: h1",
+        "h1: tracker2: 0 -> 6 restarts h1 ends the actor kept of class Counter on h1 (Ray will not",
+        """+ --resources='{"tracker2": 6}'""",
+    ):
+        assert expected in said
+    assert {module for _, module in site.world.trips} == {"_observe", "_read_cluster"}
+
+
+def test_a_limited_run_has_the_head_sign_and_keep_the_lock(site):
+    del site.world["m2"].files[layout.NODE_PEM]
+    site.hosts["h2"] = {"ray_pip_packages": ["requests"]}
+    assert "As declared: h2 (1 of" in site.play("site", "--limit", "h2")
+    assert (site.doing("Sign"), site.doing("Start")) == (["m0"], ["m2"])
+    assert "requests" in site.world["m0"].text(layout.LOCK)
+
+
+def test_a_worker_that_vanishes_in_its_batch_stops_the_rollout(site):
+    site.world.faults = [Fault("vanishes", "m1", "Start")]
+    said = site.play("restart", "--limit", "ray_worker", ok=False)
+    assert site.doing("Start") == ["m1"]
+    assert 'The rollout stopped in "Restart batch 1 of 2". Their turn did not come: h2.' in said
+    assert "[host-unreachable] h1" in said
+
+
+def test_a_failed_install_tells_only_its_true_cause(site):
+    site.shared["ray_pip_packages"] = ["requests"]
+    site.world.faults = [Fault("fails", "m1", "AddPackages")]
+    said = site.play(ok=False)
+    assert '[action-failed] h1: failed in "Prepare": No space left' in said
+    assert "host-unreachable" not in said
+
+
+def test_a_failed_version_is_explained_and_taken_back(site):
+    site.shared["ray_version"] = "2.60.0"
+    site.hosts["h2"] = {"ray_env": {"BROKEN": "1"}}
+    said = site.play(ok=False)
+    assert "went back to Ray 2.61.0, and are up" in said
+    assert "[service-crashing] h2" in said
+    assert site.world.up() == {"m0", "m1", "m2"}
+
+
+def test_workers_stop_first_whatever_the_strategy(site):
+    assert "Stopped: h1, h2, h0." in site.play("stop", ANSIBLE_STRATEGY="free")
+    assert site.doing("Stop")[-1] == "m0"
+    assert site.world.up() == set()
+
+
+def test_the_roles_plan_as_site_does(site):
+    (site.folder / "roles.json").write_text(json.dumps(ROLES))
+    site.hosts["h0"] = {"ray_head_storage": "disk"}
+    site.play("roles.json")
+    assert "changed=1" not in site.play()
+    assert not site.doing("Write", "Start")
+
+
+def test_an_optional_host_that_is_off_is_a_warning(site):
+    site.hosts["h2"] = {"ray_optional": True}
+    site.world["m2"].power_off()
+    for playbook in ("site", "verify"):
+        assert "[host-off] h2" in site.play(playbook)
+
+
+def test_rebooting_and_removing(site):
+    site.play("reboot")
+    assert site.doing("Reboot") == ["m1", "m2", "m0"]
+    site.world["m2"].power_off()
+    assert "h2: was not cleaned" in site.play("remove_workers", "-e", "ray_remove=h1,h2")
+    assert site.doing("Uninstall") == ["m1"]
+
+
+def test_a_syntax_error_is_named_with_its_place(site):
+    (site.folder / "group_vars").mkdir()
+    (site.folder / "group_vars/all.yml").write_text("ray_tls: true\nray_labels: {a: [}\n")
+    assert "group_vars/all.yml:2:" in site.play(ok=False)
+
+
+def test_what_the_inventory_says_to_no_effect_is_a_warning(site):
+    site.hosts["h1"] = {"ray_object_manager_port": 7000}
+    for playbook in ("site", "verify"):
+        assert "[variable-unknown] h1: ray_object_manager_port" in site.play(playbook)
