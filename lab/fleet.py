@@ -14,6 +14,7 @@ from lab.host import NETWORKS, PREFIX, SWITCH, Host, kill, spawn
 from lab.system import (
     DISKS,
     RUN,
+    SHARE,
     SSH_CONFIG,
     LabError,
     cgroup_roots,
@@ -57,6 +58,7 @@ def up(disks: dict[str, str], for_owner: int | None, *, replace: bool = False) -
         else:
             _open(len(fleet), for_owner)
         _HOSTS.write_text(json.dumps([asdict(host) for host in fleet]))
+        _create_share()
         _create_switch()
         _create_ssh_access(fleet)
         for host in fleet:
@@ -142,6 +144,12 @@ def _create_disks(count: int) -> None:
     DISKS.mkdir(parents=True)
     if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > max(12, count + 4) << 30:
         run("mount", "-t", "tmpfs", "-o", "size=75%,mode=755", PREFIX, DISKS)
+
+
+def _create_share() -> None:
+    shutil.rmtree(SHARE, ignore_errors=True)
+    SHARE.mkdir()
+    SHARE.chmod(0o1777)
 
 
 def _create_switch() -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.system import DISKS, RUN, LabError, cgroup_roots, run
+from lab.system import DISKS, RUN, SHARE, SHARED, LabError, cgroup_roots, run
 
 PREFIX = "rayfleet-lab"
 SWITCH = f"{PREFIX}.switch"
@@ -74,6 +74,7 @@ class Host:
             *(f"--directory={root}", f"--machine={self.namespace}", f"--hostname={self.name}"),
             *("--register=no", "--keep-unit", "--console=passive", "--resolv-conf=off"),
             *("--link-journal=no", "--capability=CAP_NET_ADMIN"),
+            f"--bind={SHARE}:{SHARED}",
             f"--network-namespace-path=/run/netns/{self.namespace}",
         ]
         # A private /run/systemd keeps the locks and leftovers of a power cut off this machine.

@@ -8,6 +8,8 @@ from pathlib import Path
 
 DATA = Path("/var/lib/rayfleet-lab")
 DISKS = DATA / "hosts"
+# Stands in for NFS: every host sees this folder under the second name.
+SHARE, SHARED = DISKS / ".share", "/mnt/shared"
 RUN = Path("/run/rayfleet-lab")
 SSH_CONFIG = RUN / "ssh_config"
 

@@ -128,6 +128,13 @@ def restarted(before):
     return {host for host, start in starts(*before).items() if start != before[host]}
 
 
+def listing(host):
+    """Every file and account of a host, less what any login or boot leaves behind."""
+    noise = "^/(var/(log|tmp|cache|lib/systemd)|home/ops|root/.ansible|etc/.*-( |$)|usr/lib/.*pyc)"
+    files = f"find / -xdev -printf '%p %U:%G %m\\n' | grep -Ev '{noise}' | sort"
+    return root(host, f"{files}; cat /etc/passwd /etc/group").split("\n")
+
+
 def codes(report, host=...):
     return {f["code"] for f in report["findings"] if host in (..., f["host"])}
 

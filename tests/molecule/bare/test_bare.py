@@ -20,6 +20,7 @@ from tests.molecule.harness import (
     driver,
     example,
     lab,
+    listing,
     meanwhile,
     restarted,
     root,
@@ -31,14 +32,6 @@ from tests.molecule.harness import (
 )
 
 pytestmark = pytest.mark.cluster(HEAD_ONLY)
-
-
-def listing(host):
-    """Every file and account of a host, less what any login or boot leaves behind."""
-    noise = "^/(var/(log|tmp|cache|lib/systemd)|home/ops|root/.ansible|etc/.*-$|usr/lib/.*pyc)"
-    return root(
-        host, f"find / -xdev | grep -Ev '{noise}' | sort; cat /etc/passwd /etc/group"
-    ).split("\n")
 
 
 @pytest.fixture
@@ -195,10 +188,8 @@ def test_uninstalling_needs_confirmation_and_leaves_the_users_files(site):
     assert "ray_confirm=lab" in site.refused("uninstall")
     root("head", "touch /opt/ray/mine")
     site.play("uninstall", "-e", "ray_confirm=lab")
-    assert [line for line in listing("head") if "/ray" in line or line.startswith("ray:")] == [
-        "/opt/ray",
-        "/opt/ray/mine",
-    ]
+    left = [line.split()[0] for line in listing("head") if "/ray" in line or line[:4] == "ray:"]
+    assert left == ["/opt/ray", "/opt/ray/mine"]
     assert changed_hosts(site.play("uninstall", "-e", "ray_confirm=lab")) == set()
 
 

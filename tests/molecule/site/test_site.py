@@ -178,6 +178,13 @@ def test_cards_come_from_nvidia_smi_and_a_subset_can_be_chosen(site):
     task = "ray.remote(num_gpus=2, resources={'camera': 1})(lambda: sorted(ray.get_gpu_ids()))"
     assert "['1', '3']" in driver(f"import ray; print(ray.get({task}.remote()))")
 
+    failing = "#!/bin/sh\necho Driver/library version mismatch; exit 18\n"
+    root("worker1", "cat > /usr/bin/nvidia-smi", stdin=failing)
+    done = site.play()
+    assert changed_hosts(done) == set()
+    assert "Driver/library version mismatch" in words(done)
+    assert "[gpus-unknown] worker1" in site.refused("restart", "--limit", "worker1")
+
 
 @pytest.mark.looks
 def test_a_job_is_submitted_from_this_machine_through_a_tunnel(site):
