@@ -1,11 +1,18 @@
 """Measurements on real lab hosts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from benchmarks import by_hand, steps
 from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, host_names, lab, ratio, ssh
+
+_ACTOR = """
+import ray
+actor = ray.remote(resources={"slot1": 1})(type("Busy", (), {}))
+ray.get(actor.options(name="busy", lifetime="detached").remote().__ray_ready__.remote())
+"""
 
 
 def _wheels(rig: Rig) -> Path:
@@ -21,6 +28,15 @@ def _everyday(rig: Rig, watch: Stopwatch) -> None:
         watch.time("ping", rig.ping)
         watch.time("no change", rig.play)
         watch.time("verify", partial(rig.command, "ray-verify"))
+
+
+def _live_changes(rig: Rig, watch: Stopwatch) -> None:
+    ssh("head", "ray-run python -", _ACTOR.encode())
+    inventory = rig.folder / "hosts.json"
+    for count in rig.rounds:
+        edited = re.sub(r'"slot1": \d+', f'"slot1": {4 + count}', inventory.read_text())
+        inventory.write_text(edited)
+        watch.time("live", partial(rig.play, "site", "-e", "ray_protect_work=true"))
 
 
 def four_hosts(rig: Rig) -> Iterator[Row]:
@@ -47,12 +63,14 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
             inventory = rig.folder / "hosts.json"
             inventory.write_text(inventory.read_text().replace('"slot1": 2', '"slot1": 3'))
             watch.time("change", rig.play)
+            _live_changes(rig, watch)
 
     by_restart = watch["no change"] + watch["restart"]
     yield ratio("Bare hosts to verified", watch["deploy"], "SSH script", watch["script"], 1.4)
     yield ratio("Stopped to verified", watch["start"], "its start", watch["script start"], 1.6)
     yield ratio("Nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 2.5)
     yield ratio("One map changed", watch["change"], "no change + restart", by_restart, 1.5)
+    yield ratio("A busy node's map changed", watch["live"], "no change", watch["no change"], 1.5)
     yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.5)
     yield ("`ssh head ray status`", f"{watch['ray status']:.3g} s")
     yield from _profile(watch)

@@ -13,7 +13,7 @@ _BASE = (
 FLAVOURS = {
     "bookworm": ("bookworm", _BASE),
     "trixie": ("trixie", _BASE),
-    "prometheus": ("bookworm", f"{_BASE},prometheus"),
+    "prometheus": ("bookworm", f"{_BASE},prometheus,python3-apt,ufw"),
     "rsync": ("bookworm", f"{_BASE},rsync"),  # for `ray up`, in the benchmark
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import tarfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,17 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import accounts, building, credentials, files, host, layout, removal, services
+from ..module_utils import (
+    accounts,
+    building,
+    credentials,
+    files,
+    host,
+    layout,
+    removal,
+    services,
+    shares,
+)
 from ..module_utils.ledger import Ledger
 
 DOCUMENTATION = """
@@ -39,6 +50,7 @@ def reboot(_: Ledger) -> dict[str, Any]:
 
 _ACTIONS: dict[str, Callable[..., Any]] = {
     "MakeAccount": accounts.make,
+    "SetUid": accounts.set_uid,
     "SetMember": accounts.set_member,
     "Build": building.build,
     "AddPackages": building.add,
@@ -48,6 +60,8 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "MakeAuthority": credentials.make_authority,
     "Sign": credentials.sign,
     "PutCertificate": credentials.put_certificate,
+    "Mark": shares.mark,
+    "Prove": shares.prove,
     "Write": files.write,
     "Restore": files.restore,
     "Enable": lambda _, **asked: services.enable(**asked),
@@ -62,6 +76,7 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
 def main() -> None:
     # As one text, since a nested `no_log` would let multi-line secrets into the journal.
     module = AnsibleModule({"actions": {"type": "str", "required": True, "no_log": True}})
+    os.chdir("/")  # root may have no rights in the SSH user's home
     answers: dict[str, Any] = {}
     failure = None
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import host, layout, network, services
+from ..module_utils import host, layout, network, services, system
 
 DOCUMENTATION = """
 module: _examine
@@ -31,6 +31,7 @@ def examine(targets: list[tuple[str, int]]) -> dict[str, Any]:
         "listening": [entry["port"] for entry in network.listeners(node["ports"].values())]
         if node
         else [],
+        "firewall_manager": system.firewall_manager(),
         "knocks": [[*target, answer] for target, answer in zip(targets, network.knock(targets))],
     }
 

@@ -15,7 +15,17 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import accounts, credentials, environments, host, layout, network, services
+from ..module_utils import (
+    accounts,
+    credentials,
+    environments,
+    host,
+    layout,
+    network,
+    services,
+    shares,
+    system,
+)
 from ..module_utils.ledger import Ledger
 
 DOCUMENTATION = """
@@ -26,7 +36,15 @@ author: The rayfleet maintainers
 """
 
 _SHOWN = (
-    *(layout.RECORD, layout.CLIENT_ENV, layout.HOLD, layout.RULES, layout.LOCK, layout.PEERS),
+    *(
+        layout.RECORD,
+        layout.CLIENT_ENV,
+        layout.HOLD,
+        layout.RULES,
+        layout.FIREWALL_DROPIN,
+        layout.LOCK,
+        layout.PEERS,
+    ),
     *(layout.UNDERWAY, layout.STARTED, layout.RESIZE, layout.MADE),
 )
 _LISTED = (layout.ETC, layout.APPS, layout.LIBEXEC, str(Path(layout.NODE_PEM).parent))
@@ -41,6 +59,7 @@ def _files(ledger: Ledger, folders: list[str]) -> dict[str, dict[str, Any]]:
     paths = [
         *map(Path, (*_SINGLE, *folders)),
         *(path for folder in _LISTED for path in Path(folder).glob("*")),
+        *Path(layout.ENVS).glob(f"*/lib/*/site-packages/{layout.PROFILING_HOOK}"),
         *Path(layout.UNITS).glob("ray*.service"),
     ]
     return {str(path): _file(path, ledger) for path in paths if os.path.lexists(path)}
@@ -81,28 +100,9 @@ def _python(command: str | None) -> dict[str, str] | None:
     return None
 
 
-def _output(program: str, *arguments: str) -> tuple[str | None, str | None]:
-    """What it printed, or else how it failed. Neither if the host has no such program."""
-    if not shutil.which(program, path=host.ADMIN_PATH):
-        return None, None
-    try:
-        return host.run(program, *arguments, timeout=30), None
-    except host.HostError as error:
-        return None, str(error)
-
-
-def _firewall() -> dict[str, Any]:
-    sshd = [line.split() for line in (_output("sshd", "-T")[0] or "").splitlines()]
-    return {
-        "nft": shutil.which("nft", path=host.ADMIN_PATH),
-        "table": _output("nft", "list", "table", "inet", "rayfleet")[0],
-        "ssh_ports": [int(words[1]) for words in sshd if words[:1] == ["port"]],
-    }
-
-
-def _hardware() -> dict[str, Any]:
+def _hardware(slices: bool) -> dict[str, Any]:
     shm = Path("/dev/shm")
-    cards, failure = _output("nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader")
+    cards, failure = system.ask("nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader")
     return {
         "machine": platform.machine(),
         "libc": os.confstr("CS_GNU_LIBC_VERSION") if platform.libc_ver()[0] == "glibc" else None,
@@ -110,18 +110,9 @@ def _hardware() -> dict[str, Any]:
         "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         "shm": shutil.disk_usage(shm).total if shm.exists() else 0,
         "nvidia_smi": cards,
+        "nvidia_smi_list": system.ask("nvidia-smi", "-L")[0] if slices else None,
         "nvidia_smi_failure": failure,
     }
-
-
-def _wants_reboot() -> bool | None:
-    """None where the system has no way that we know of to say so."""
-    if Path("/run/reboot-required").exists():
-        return True
-    for asking in (("needs-restarting", "-r"), ("zypper", "needs-rebooting")):
-        if any(answer := _output(*asking)):
-            return answer[1] is not None
-    return False if Path("/etc/debian_version").exists() else None
 
 
 def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,16 +122,22 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
         # Containers may share a boot, but not a network as well.
         "machine": f"{host.boot_id()}/{Path('/proc/self/ns/net').stat().st_ino}",
         "has_systemd": services.has_systemd(),
-        "hardware": _hardware(),
+        "hardware": _hardware(asked["slices"]),
         "python": _python(asked["python"]),
         "network": {
             "addresses": network.addresses(),
             "resolved": network.resolve(asked["resolve"]) if asked["resolve"] else [],
-            "ssh_arrival": network.ssh_arrival(),
+            "ssh_arrival": next(iter(network.ssh_session()[2:]), None),
             "route_source": network.source_towards(head) if head else network.default_source(),
         },
         "listeners": network.listeners(asked["ports"]),
-        "accounts": accounts.observe(ledger, asked["users"], asked["groups"]),
+        "accounts": accounts.observe(ledger, asked["users"], asked["groups"], asked["uid"]),
+        "missing_packages": system.unproven_packages(asked["packages"]),
+        "other_pythons": system.pythons(),
+        "shares": {
+            path: shares.observe(marker, asked["groups"])
+            for path, marker in asked["markers"].items()
+        },
         "files": _files(ledger, asked["folders"]),
         "claimed": sorted(path for path in ledger.made if not path.startswith(stores)),
         "free": {path: host.free_bytes(path) for path in (layout.OPT, *asked["folders"])},
@@ -153,8 +150,8 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
         "certificate": credentials.certificate_in(layout.NODE_PEM),
         "trusted": credentials.certificate_in(layout.CA_PEM),
         "authority": credentials.certificate_in(layout.AUTHORITY),
-        "firewall": _firewall() if asked["firewall"] else None,
-        "wants_reboot": _wants_reboot() if asked["reboot"] else None,
+        "firewall": system.firewall() if asked["firewall"] else None,
+        "wants_reboot": system.wants_reboot() if asked["reboot"] else None,
     }
 
 
@@ -169,6 +166,10 @@ def main() -> None:
             "groups": {"type": "list", "elements": "str", "default": []},
             "folders": {"type": "list", "elements": "str", "default": []},
             "firewall": {"type": "bool", "default": False},
+            "packages": {"type": "list", "elements": "str", "default": []},
+            "markers": {"type": "dict", "default": {}},
+            "uid": {"type": "int"},
+            "slices": {"type": "bool", "default": False},
             "reboot": {"type": "bool", "default": False},
         },
         supports_check_mode=True,

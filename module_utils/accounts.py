@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import host, layout
+from . import host, layout, services
 from .ledger import ACCOUNT_COMMENT, Ledger, account_is_ours
 
 
@@ -25,10 +25,15 @@ def _by_birth(group: grp.struct_group | None) -> list[str]:
     return [u.pw_name for u in users if group and u.pw_gid == group.gr_gid and u.pw_name != "ray"]
 
 
-def observe(ledger: Ledger, users: Sequence[str], groups: Sequence[str]) -> dict[str, Any]:
+def observe(
+    ledger: Ledger, users: Sequence[str], groups: Sequence[str], uid: int | None
+) -> dict[str, Any]:
+    holder = find(pwd.getpwuid, uid) if uid else None
     user, group = find(pwd.getpwnam, "ray"), find(grp.getgrnam, "ray")
     return {
         "service_uid": user.pw_uid if user else None,
+        "is_ours": account_is_ours(),
+        "uid_holder": holder.pw_name if holder else None,
         "members": group.gr_mem if group else None,
         # Listing all logins is slow with a directory service, and a group that we made is nobody's.
         "primary_members": [] if ledger.group else _by_birth(group),
@@ -38,14 +43,35 @@ def observe(ledger: Ledger, users: Sequence[str], groups: Sequence[str]) -> dict
     }
 
 
-def make(ledger: Ledger) -> None:
+def make(ledger: Ledger, uid: int | None) -> None:
     ledger.group |= not find(grp.getgrnam, "ray")
     ledger.save()
     if not find(grp.getgrnam, "ray"):
-        host.run("groupadd", "--system", "ray")
+        gid = [f"--gid={uid}"] if uid and not find(grp.getgrgid, uid) else []
+        host.run("groupadd", "--system", *gid, "ray")
     if not find(pwd.getpwnam, "ray"):
         home = (f"--home-dir={layout.HOME}", "--no-create-home", "--shell=/usr/sbin/nologin")
-        host.run("useradd", "--system", "--gid=ray", f"--comment={ACCOUNT_COMMENT}", *home, "ray")
+        ids = ("--gid=ray", *[f"--uid={uid}"] * bool(uid))
+        host.run("useradd", "--system", *ids, f"--comment={ACCOUNT_COMMENT}", *home, "ray")
+
+
+def set_uid(ledger: Ledger, uid: int) -> None:
+    """Files first, so that a killed run leaves the old id to find them by."""
+    services.stop([layout.SERVICE, *services.app_units()])
+    old = pwd.getpwnam("ray").pw_uid
+    ours = [path for path in (*ledger.made, *ledger.folders) if os.path.lexists(path)]
+    owned = [path for path in (layout.HOME, *ours) if os.lstat(path).st_uid == old]
+    host.run(
+        "chown",
+        "--recursive",
+        "--no-dereference",
+        f"--from={old}",
+        uid,
+        layout.HOME,
+        *owned,
+        timeout=3600,
+    )
+    host.run("usermod", f"--uid={uid}", "ray")
 
 
 def set_member(ledger: Ledger, user: str, member: bool) -> None:

@@ -25,7 +25,7 @@ def write(ledger: Ledger, entries: Sequence[Entry], journal: str | None = None) 
         _remember(ledger, journal, entries)
     for entry in entries:
         _KINDS[entry["kind"]](ledger, Path(entry["path"]), entry)
-    if _units_among(entries):
+    if any(entry["path"].startswith(f"{layout.UNITS}/") for entry in entries):
         services.systemctl("daemon-reload")
 
 
@@ -74,7 +74,7 @@ _KINDS = {"file": _file, "folder": _folder, "link": _link, "reserved": _reserved
 
 
 def _units_among(entries: Sequence[Entry]) -> dict[str, Entry]:
-    return {Path(e["path"]).name: e for e in entries if e["path"].startswith(f"{layout.UNITS}/")}
+    return {Path(e["path"]).name: e for e in entries if str(Path(e["path"]).parent) == layout.UNITS}
 
 
 def _as_it_is(path: Path) -> Entry:

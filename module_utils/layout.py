@@ -7,6 +7,7 @@ SERVICE = "ray.service"
 FIREWALL_SERVICE = "ray-firewall.service"
 UNIT = f"{UNITS}/{SERVICE}"
 FIREWALL_UNIT = f"{UNITS}/{FIREWALL_SERVICE}"
+FIREWALL_DROPIN = f"{UNIT}.d/rayfleet-firewall.conf"
 RAY_RUN = "/usr/local/bin/ray-run"
 
 ETC = "/etc/ray"
@@ -38,6 +39,7 @@ PYTHONS = f"{OPT}/pythons"
 WORKBENCH = f"{OPT}/scratch/rayfleet"
 LIBEXEC = f"{OPT}/libexec"
 SUPERVISOR_FILES = ("checks.py", "housekeeping.py", "layout.py", "steward.py", "supervisor.py")
+PROFILING_HOOK = "rayfleet-profiling.pth"  # among an environment's packages
 MADE = f"{OPT}/made.json"
 UNDO = f"{OPT}/undo.json"
 
@@ -63,6 +65,8 @@ INPUTS = {
 }
 # The namespace, in the head's key-value store, where each supervisor leaves a note on its node.
 NOTES = "rayfleet"
+# The firewall drops datagrams to here, so sending one tells any user whether its rules are loaded.
+CANARY = ("127.0.0.86", 9)
 ROOM_TO_RUN = 256 << 20
 
 
@@ -76,6 +80,10 @@ def app_name(service: str) -> str:
 
 def app_env(name: str) -> str:
     return f"{APPS}/{name}.env"
+
+
+def marker(shared_path: str, cluster: str) -> str:
+    return f"{shared_path}/.rayfleet.{cluster}"
 
 
 def scratch(folder: str) -> str:

@@ -32,12 +32,14 @@ class Ledger:
     """Whether we made the group ray."""
     members: set[str] = field(default_factory=set)
     """The logins that we put in it."""
+    markers: set[str] = field(default_factory=set)
+    """Our files in shared folders, which only the service's user may be able to remove."""
 
     @classmethod
     def load(cls) -> Ledger:
         data = host.read_map(layout.MADE)
         with suppress(KeyError, TypeError, ValueError):
-            paths = {name: set(data[name]) for name in ("made", "folders", "members")}
+            paths = {name: set(data[name]) for name in ("made", "folders", "members", "markers")}
             return cls(borrowed=dict(data["borrowed"]), group=bool(data["group"]), **paths)
         return _reconstructed() if _bears_our_marks() else cls()
 
@@ -130,7 +132,14 @@ def _installed() -> Iterator[str | Path]:
     """What is ours by its name, on a host that we are known to have deployed to."""
     yield from (layout.RECORD, *layout.INPUTS, layout.CHECKS, layout.HOLD, layout.NEXT_KEY)
     yield from (layout.AUTHORITY, layout.ISSUED, layout.LOCK, layout.PEERS, layout.UNDERWAY)
-    yield from (layout.RULES, layout.RAY_RUN, layout.CURRENT, layout.MADE, layout.UNDO)
+    yield from (
+        layout.RULES,
+        layout.FIREWALL_DROPIN,
+        layout.RAY_RUN,
+        layout.CURRENT,
+        layout.MADE,
+        layout.UNDO,
+    )
     yield from (layout.TEMP, layout.GCS, layout.RUN, layout.WORKBENCH)
     yield from Path(layout.WORKBENCH).parent.glob("tmp" + "?" * 8)
     yield from (f"{layout.LIBEXEC}/{name}" for name in layout.SUPERVISOR_FILES)

@@ -57,15 +57,15 @@ def default_source() -> str | None:
     return source_towards(socket.inet_ntoa(struct.pack("=I", int(gateway, 16))))
 
 
-def ssh_arrival() -> str | None:
-    """The address at which this SSH session came in. sudo hides it, so ask the ancestors."""
+def ssh_session() -> list[str]:
+    """Its client's address and port, then ours. sudo hides them, so ask the ancestors."""
     pid = "self"
     while status := read_text(Path("/proc", pid, "status")):
         for entry in (read_text(Path("/proc", pid, "environ")) or "").split("\0"):
             if entry.startswith("SSH_CONNECTION="):
-                return entry.split()[2]
+                return entry.partition("=")[2].split()
         pid = status.partition("\nPPid:")[2].split()[0]
-    return None
+    return []
 
 
 def resolve(name: str) -> list[str]:

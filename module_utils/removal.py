@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import accounts, host, layout, services
+from . import accounts, host, layout, services, shares
 from .ledger import Ledger, account_is_ours
 
 
@@ -18,6 +18,7 @@ def uninstall(ledger: Ledger) -> dict[str, Any]:
         if not _others_may_use(Path(path), ledger):
             host.remove(path)
     services.systemctl("daemon-reload")
+    shares.unmark(ledger)
     for path, (uid, gid, mode) in ledger.borrowed.items():
         with suppress(FileNotFoundError):
             os.chown(path, uid, gid)

@@ -49,6 +49,7 @@ class Code(StrEnum):
     PORTS_CLASH = "ports-clash", Status.BAD_INPUT
     SETTING_DISAGREES = "setting-disagrees", Status.BAD_INPUT
     DASHBOARD_OPEN = "dashboard-open", Status.BAD_INPUT
+    PORT_OPEN = "port-open", Status.BAD_INPUT
     LIMIT_EXCEEDED = "limit-exceeded", Status.BAD_INPUT
     RESOURCE_CASE = "resource-case", Status.BAD_INPUT
     MORE_UNITS_THAN_CPUS = "more-units-than-cpus", Status.BAD_INPUT
@@ -71,6 +72,7 @@ class Code(StrEnum):
     ADDRESS_LOOPBACK = "address-loopback", Status.BAD_INPUT
     PORT_IN_USE = "port-in-use", Status.BAD_INPUT
     DISK_LOW = "disk-low", Status.BAD_INPUT
+    FOLDER_MISSING = "folder-missing", Status.BAD_INPUT
     NO_NFTABLES = "no-nftables", Status.BAD_INPUT
     DROPIN_OVERRIDES = "dropin-overrides", Status.BAD_INPUT
     PACKAGES_UNRESOLVED = "packages-unresolved", Status.BAD_INPUT
@@ -110,6 +112,7 @@ class Code(StrEnum):
     HOST_HELD = "host-held", Status.DRIFT
     HOST_OFF = "host-off", Status.DRIFT
     CHECK_FAILED = "check-failed", Status.DRIFT
+    FIREWALL_OPEN = "firewall-open", Status.DRIFT
     FILE_DAMAGED = "file-damaged", Status.DRIFT
     RESTART_PENDING = "restart-pending", Status.DRIFT
     ROLLOUT_UNFINISHED = "rollout-unfinished", Status.DRIFT

@@ -1,1 +1,1 @@
-../../module_utils/layout.py
+../ansible_collections/rayfleet/cluster/plugins/module_utils/layout.py

@@ -61,6 +61,15 @@ argument_specs:
         type: raw
         description: >-
           A list of folders that tasks write to. Missing ones are created. Per host. Default: none.
+      ray_system_packages:
+        type: raw
+        description: >-
+          A list of the distribution's packages, to be installed if they are missing. Per host.
+          Default: none.
+      ray_uid:
+        type: raw
+        description: >-
+          The id of the service's user, for folders on NFS. Per host. Default: a free system id.
       ray_extra_path:
         type: raw
         description: >-
@@ -69,8 +78,8 @@ argument_specs:
       ray_gpus:
         type: raw
         description: >-
-          A list of the cards that Ray may use, by their index in C(nvidia-smi). Per host. Default:
-          all cards.
+          A list of the cards that Ray may use, by their index in C(nvidia-smi); or of MIG slices,
+          by UUID. Per host. Default: all cards.
       ray_logical_gpus:
         type: raw
         description: >-
@@ -159,6 +168,20 @@ argument_specs:
         description: >-
           Whether the dashboard may listen beyond loopback while C(ray_auth) is off. Cluster-wide.
           Default: C(false).
+      ray_client:
+        type: raw
+        description: >-
+          Whether the head listens for Ray Client. Cluster-wide. Default: C(true).
+      ray_profiling:
+        type: raw
+        description: >-
+          Whether the dashboard may take stack traces and flame graphs of tasks. Cluster-wide.
+          Default: C(false).
+      ray_shared_paths:
+        type: raw
+        description: >-
+          A list of folders that every node must see as one, and that the service can write to.
+          Cluster-wide. Default: none.
       ray_head_storage:
         type: str
         description: >-

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,9 @@ TEMP = Path(layout.TEMP)
 LOGS = TEMP / "session_latest" / "logs"
 OLD_SESSIONS_KEPT = 3
 RESTART_LOGS_KEPT = 200
+ENDED_LOGS_KEPT = 2000
+ENDED_BYTES_KEPT = 1 << 30
+QUIET_SECONDS = 3600  # before a log counts as ended, since other users' open files cannot be seen
 _GRAVE = re.compile(r"\[[\d :,-]+ [CE] \d+ \d+\]")
 _PROSE = re.compile(r"(?!.*\[0x[0-9a-f]+\]).*\w")  # not a frame of a stack trace
 _BOILERPLATE = re.compile(r"^\[[\d :,-]+ \w \d+ \d+\] | An unexpected system state.*fix it\.")
@@ -95,6 +99,29 @@ def _prepare_head(node: Mapping[str, Any]) -> None:
     others = sorted(set(state.parent.iterdir()) - {state}, key=lambda path: path.stat().st_mtime)
     for other in others[:-1]:  # the newest is what a failed upgrade goes back to
         shutil.rmtree(other)
+
+
+def prune_ended_logs() -> None:
+    """Ray keeps the logs of every worker process and job for as long as its session lasts."""
+    in_use: set[Path] = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # another user's, or one that has ended
+            in_use |= {descriptor.resolve() for descriptor in (process / "fd").iterdir()}
+    ended = []
+    for path in LOGS.resolve().rglob("*"):
+        with suppress(OSError):
+            info = path.lstat()
+            if (
+                not path.is_dir()
+                and path not in in_use
+                and info.st_mtime < time.time() - QUIET_SECONDS
+            ):
+                ended.append((info.st_mtime, info.st_size, path))
+    total = 0
+    for count, (_, size, path) in enumerate(sorted(ended, reverse=True), start=1):
+        total += size
+        if count > ENDED_LOGS_KEPT or total > ENDED_BYTES_KEPT:
+            path.unlink(missing_ok=True)
 
 
 def share_log_folders() -> None:

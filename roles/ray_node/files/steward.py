@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import socket
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,11 @@ class Steward:
             "format": NOTE_FORMAT,
             "node_id": node_id,
             "revision": self._started["revision"],
+            "firewall_is_open": _firewall_is_open(),
             "shrinking": self._resize(client, node_id) if node_id else {},
+            "given": sorted(
+                {*self._totals, *["GPU"] * any(w.startswith("--num-gpus") for w in self._command)}
+            ),
             "checks": self._checks.report(),
             "damaged": self._damaged(),
             "low_on_room": _low_on_room(),
@@ -78,6 +84,14 @@ class Steward:
             damaged.append(layout.RECORD)
         token = self._started["files"].get(layout.TOKEN)
         return damaged + [layout.TOKEN] * bool(token and token != checksum(layout.TOKEN))
+
+
+def _firewall_is_open() -> bool:
+    if Path(layout.FIREWALL_DROPIN).exists():
+        with suppress(PermissionError), socket.socket(type=socket.SOCK_DGRAM) as canary:
+            canary.sendto(b"", layout.CANARY)
+            return True
+    return False
 
 
 def _low_on_room() -> dict[str, int]:

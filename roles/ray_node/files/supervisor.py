@@ -34,6 +34,7 @@ GCS_SILENCE = 60
 AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
 TENDING = 0.25
+PRUNING = 600
 STOPPING = "ray.service was stopped"
 
 stopping = threading.Event()
@@ -260,6 +261,13 @@ def keep_tending(steward: Steward, watch: HeadWatch | None) -> None:
         time.sleep(TENDING)
 
 
+def keep_pruning() -> None:
+    while not stopping.is_set():
+        with suppress(OSError):  # processes and their files come and go
+            housekeeping.prune_ended_logs()
+        stopping.wait(PRUNING)
+
+
 def stay_out(checks: Checks, steward: Steward) -> None:
     """Until the checks pass. Then this process ends, and systemd starts the node."""
     threading.Thread(target=keep_tending, args=[steward, None], daemon=True).start()
@@ -277,6 +285,7 @@ def serve(ray: Ray, checks: Checks, steward: Steward) -> None:
         housekeeping.share_log_folders()
         FAILURES.unlink(missing_ok=True)
         threading.Thread(target=keep_tending, args=[steward, ray.watch], daemon=True).start()
+        threading.Thread(target=keep_pruning, daemon=True).start()
         notify(f"READY=1\nSTATUS=in the cluster {NODE['cluster']}")
     while not checks.objection and not stopping.wait(0.5):
         ray.check()

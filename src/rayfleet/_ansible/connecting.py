@@ -19,6 +19,9 @@ def describe_head(step: Step) -> Result:
             "head": fleet.head,
             "ssh": _ssh(step, fleet.head),
             "dashboard": f"{host}:{fleet.nodes[fleet.head].ports['dashboard']}",
+            "client": f"127.0.0.1:{fleet.nodes[fleet.head].ports['client']}"
+            if settings.client
+            else None,
             "auth": settings.auth,
         }
     )

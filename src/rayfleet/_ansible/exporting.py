@@ -39,15 +39,19 @@ def write_monitoring(step: Step, folder: str = ".") -> Result:
     fleet, target = step.current.fleet, Path(folder).expanduser().resolve()
     cluster = step.head(fleet).read()
     step.conceal_answers()
-    token = step.head_module("_read_token", {})["token"] if fleet.settings.auth else ""
+    monitoring.check(fleet)
+    found = step.head_module("_read_monitoring", {})["monitoring"]
     stale = {
         name: content
-        for name, content in monitoring.files(fleet, cluster, token).items()
+        for name, content in monitoring.files(fleet, cluster, **found).items()
         if not (target / name).exists() or (target / name).read_text() != content
     }
     for name, content in stale.items() if not step.check_mode else ():
         with appearing(target / name) as partial:
             partial.write_text(content)
             partial.chmod(0o600 if name == monitoring.TOKEN_FILE else 0o644)
-    step.say(f"For Prometheus: --config.file={target}/prometheus.yml")
+    step.say(
+        f"For Prometheus: --config.file={target}/prometheus.yml",
+        f"For Grafana: GF_PATHS_PROVISIONING={target}/grafana",
+    )
     return {"changed": bool(stale)}

@@ -12,7 +12,7 @@ from rayfleet._plan.observed import Host
 from rayfleet._plan.survey import head_address
 from rayfleet._rollout import plan as planning
 from rayfleet._rollout import telling
-from rayfleet._rollout.actions import Write
+from rayfleet._rollout.actions import Write, only_read
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Progress
 
@@ -67,7 +67,10 @@ def plan(step: Step, settle: float) -> Result:
         raise RefusalError(head_unreachable(fleet.head, store.get("lost", fleet.head)))
     guard = Guard.of(step.head(fleet), hosts)
     outbox = None if step.check_mode else store.folder("outbox")
-    rollout = planning.plan(fleet, replace(request, outbox=outbox), hosts, guard)
+    request = replace(request, outbox=outbox, is_second_plan=store.has("rollout"))
+    if request.is_second_plan:
+        step.refusal = "Refused, with only system packages installed."
+    rollout = planning.plan(fleet, request, hosts, guard)
     step.warn(rollout.warnings)
     step.say(*telling.plan_lines(rollout, guard))
 
@@ -76,14 +79,16 @@ def plan(step: Step, settle: float) -> Result:
         for name, actions in phase.work.items():
             writes = (action for action in actions if isinstance(action, Write) and step._task.diff)
             shown = [entry.diff(hosts[name]) for write in writes for entry in write.entries]
-            diffs.setdefault(name, []).extend(shown)
+            if not only_read(actions):
+                diffs.setdefault(name, []).extend(shown)
     store.put_all("diff", diffs)
     store.put("rollout", rollout)
     store.put("guard", (guard.state_outlives_gcs, guard.has_head))
     if step.check_mode:
         store.put_all("involved", diffs)
     else:
-        rolling.begin(step, Progress(rollout.phases, float(settle)), "forward")
+        progress = Progress(rollout.phases, float(settle))
+        rolling.begin(step, progress, "forward", plans_again=rollout.is_partial)
     return {}
 
 

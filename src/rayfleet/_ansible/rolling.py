@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import HostLostError, Result, Step
-from rayfleet._rollout.actions import Action, Answers, Reboot, ShareToken
+from rayfleet._rollout.actions import Action, Answers, InstallSystemPackages, Reboot, ShareToken
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Outcome, Progress
 
@@ -22,26 +22,32 @@ class Errand:
     """One host's actions in one phase, as the module `_apply` takes them."""
 
     actions: Sequence[tuple[str, dict[str, Any]]]
+    system_packages: Sequence[str]
     answers_with_a_secret: bool
     reboot_seconds: int
 
     @classmethod
     def of(cls, host: str, actions: Sequence[Action], answers: Answers) -> "Errand":
         return cls(
-            [(type(action).__name__, action.arguments(host, answers)) for action in actions],
+            [
+                (type(action).__name__, action.arguments(host, answers))
+                for action in actions
+                if not isinstance(action, InstallSystemPackages)
+            ],
+            [name for a in actions if isinstance(a, InstallSystemPackages) for name in a.names],
             any(isinstance(action, ShareToken) for action in actions),
             sum(action.seconds for action in actions if isinstance(action, Reboot)),
         )
 
 
-def begin(step: Step, progress: Progress, way: Way) -> None:
+def begin(step: Step, progress: Progress, way: Way, *, plans_again: bool = False) -> None:
     """Only hosts with work go through the loop; or, if that is none, one for the head's sake."""
     in_play = step.variables["ansible_play_batch"]
     with_work = {host for phase in progress.phases for host in phase.work}
     involved = with_work.intersection(in_play) or in_play[: bool(progress.phases)]
-    store.put_all("involved", dict.fromkeys(involved))
+    store.put_all("involved", dict.fromkeys(in_play if plans_again else involved))
     store.put("way", way)
-    store.tell_playbook(rounds=len(progress.phases))
+    store.tell_playbook(rounds=len(progress.phases), plans_again=plans_again)
     _hand_out(progress, way)
 
 
@@ -51,13 +57,16 @@ def _hand_out(progress: Progress, way: Way) -> None:
     store.put_all("due", {h: Errand.of(h, actions, progress.answers) for h, actions in due.items()})
     store.put_all("outcome", {})
     phase = None if progress.stopped else progress.phase
+    if progress.stopped:
+        store.tell_playbook(plans_again=False)
     store.tell_playbook(title=phase.title if phase else "Leave out the remaining phases")
 
 
 def act(step: Step) -> Result:
     """A failure is left for `advance` to weigh, so that Ansible drops no host from the play."""
-    diff = store.get("diff", step.host)
-    store.put("diff", [], step.host)
+    diff = store.get("diff", step.host)  # None if the run changes nothing there
+    if diff:  # it is shown once, with the host's first phase
+        store.put("diff", [], step.host)
     if step.check_mode:
         return {"changed": True, "diff": diff}
     outcome = _carry_out(step, store.get("due", step.host))
@@ -66,7 +75,7 @@ def act(step: Step) -> Result:
         step.say(f"{step.host} {'was lost' if outcome.is_lost else 'failed'}; the cause follows")
     elif remark := outcome.answers.get("remark"):
         step.say(f"{step.host}: {remark}")
-    return {"changed": True, "diff": diff or []}
+    return {"changed": diff is not None, "diff": diff or []}
 
 
 def advance(step: Step) -> Result:
@@ -85,6 +94,8 @@ def _carry_out(step: Step, errand: Errand) -> Outcome:
     if errand.answers_with_a_secret:
         step.conceal_answers()
     try:
+        if errand.system_packages:
+            step.install(errand.system_packages)
         for _, arguments in errand.actions:
             if delivery := arguments.get("delivery"):
                 delivery["path"] = step.send(delivery["path"])
@@ -92,7 +103,9 @@ def _carry_out(step: Step, errand: Errand) -> Outcome:
             **step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"]
         )
     except HostLostError as error:
-        return Outcome(failure=str(error), is_lost=not _boot_of(step))
+        # To Ansible, a transfer to a full disk is a failed connection too.
+        is_lost = "Failed to connect" in str(error) or not _boot_of(step)
+        return Outcome(failure=str(error), is_lost=is_lost)
     if errand.reboot_seconds and not outcome.failure:
         deadline = time.monotonic() + errand.reboot_seconds
         while _boot_of(step) in (None, outcome.answers["boot"]):

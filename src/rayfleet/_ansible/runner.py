@@ -29,7 +29,6 @@ from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 _IMPOSED = ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_CACHE_PLUGIN", "ANSIBLE_CACHE_PLUGIN_CONNECTION")
 # Ansible does not start in a locale that is not UTF-8, or not installed.
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-_CALLBACKS = Path(__file__).with_name("callbacks")
 # Of a warning or an error: not the lines of the user's files that Ansible quotes below it.
 _COMPLAINT = re.compile(r"\[(ERROR|WARNING)\]|ERROR:|Origin: (?!<)|ansible-playbook: error")
 
@@ -116,7 +115,6 @@ def _environment(prepared: Mapping[str, str], folder: str) -> dict[str, str]:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
             "LC_ALL": _LOCALE,
             "ANSIBLE_LOCAL_TEMP": folder,
-            "ANSIBLE_CALLBACK_PLUGINS": f"{prepared['ANSIBLE_CALLBACK_PLUGINS']}:{_CALLBACKS}",
             "ORIGINAL_STDOUT_CALLBACK": "default",  # which words the events' text
             "ANSIBLE_NOCOLOR": "true",
             "ANSIBLE_FORCE_COLOR": "false",

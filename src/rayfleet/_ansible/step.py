@@ -3,7 +3,7 @@
 import json
 import shlex
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,9 +30,10 @@ _ANSWERS = (
     "cluster",
     "examined",
     "packed",
-    "token",
+    "monitoring",
     "ansible_facts",
 )
+_IN_THE_HOME = "~/.ansible/tmp"
 _MOST_SHOWN = 50
 _MOST_OF_A_KIND = 3
 # A shared connection to a host that has gone silent ends within 16 s. A gap of 10 s does no harm.
@@ -57,6 +58,7 @@ class Step(ActionBase):  # type: ignore[misc]
     _requires_connection = False
     _is_lost = False
     variables: Mapping[str, Any]
+    refusal = "Refused, with nothing changed."
 
     def act(self, **arguments: Any) -> Result:
         raise NotImplementedError
@@ -65,11 +67,12 @@ class Step(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
         self._notice_silence()
+        self._stage_outside_the_home()
         try:
             return {"changed": False, **self.act(**plain(self._task.args))}
         except RefusalError as refusal:
             self.publish(Report("check", findings=refusal.findings).to_dict())
-            return self.failure(["Refused, with nothing changed."], refusal.findings)
+            return self.failure([self.refusal], refusal.findings)
         finally:
             shell = self._connection._shell
             with suppress(AnsibleError):
@@ -83,6 +86,12 @@ class Step(ActionBase):  # type: ignore[misc]
                 "ssh_extra_args", f"{ssh.get_option('ssh_extra_args') or ''} {_KEEP_ALIVE}"
             )
             ssh.set_option("control_path", ssh.get_option("control_path") or "%(directory)s/%%C")
+
+    def _stage_outside_the_home(self) -> None:
+        """Root cannot read what is sent to a home on NFS with root_squash."""
+        shell = self._connection._shell
+        if self._connection.transport != "local" and shell.get_option("remote_tmp") == _IN_THE_HOME:
+            shell.set_option("remote_tmp", "/var/tmp")
 
     @property
     def host(self) -> str:
@@ -107,9 +116,7 @@ class Step(ActionBase):  # type: ignore[misc]
             result: Result = self._execute_module(
                 f"rayfleet.cluster.{name}", dict(arguments), task_vars=self.variables
             )
-        if result.get("failed"):
-            said = (result.get(key) for key in ("msg", "module_stderr", "module_stdout"))
-            raise HostLostError(" ".join(" ".join(map(str, filter(None, said))).split())[:500])
+        _raise_if_failed(result)
         self._is_lost = False
         return {key: plain(result[key]) for key in _ANSWERS if key in result}
 
@@ -119,6 +126,21 @@ class Step(ActionBase):  # type: ignore[misc]
             return self.module(name, arguments, seconds)
         except HostLostError as error:
             raise RefusalError(head_unreachable(self.host, str(error))) from None
+
+    def install(self, names: Sequence[str]) -> None:
+        """Through Ansible's `package`, as if this task were one."""
+        task = self._task.copy()
+        task.args = {"name": list(names), "state": "present", "update_cache": True}
+        package = self._shared_loader_obj.action_loader.get(
+            "ansible.builtin.package",
+            task=task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+        )
+        with self._reaching(0):
+            _raise_if_failed(package.run(task_vars=self.variables))
 
     def send(self, source: str) -> str:
         """Returns where the file now is on the host. Unlike `copy`, this reads it only once."""
@@ -196,6 +218,12 @@ class Step(ActionBase):  # type: ignore[misc]
         if more := len(errors[_MOST_SHOWN:]):
             lines.append(f"...and {more} more, which `rayfleet check` or `ray-verify` lists.")
         return {"failed": True, "changed": False, "msg": "\n".join([*headlines, *lines])}
+
+
+def _raise_if_failed(result: Mapping[str, Any]) -> None:
+    if result.get("failed"):
+        said = (result.get(key) for key in ("msg", "module_stderr", "module_stdout"))
+        raise HostLostError(" ".join(" ".join(map(str, filter(None, said))).split())[:500])
 
 
 def head_unreachable(head: str, why: str) -> Finding:

@@ -46,5 +46,9 @@ def _ports(report: Report) -> str:
         f"{ports:<13}{purpose:<20}{'all' if len(names) == len(report.hosts) else some_of(names)}"
         for (ports, purpose), names in hosts.items()
     ]
-    advice = "Open these between the cluster's hosts, and to nothing else."
+    advice = (
+        "Open these between the cluster's hosts, and to nothing else.\n"
+        "Ray Train, NCCL, Gloo and Serve's replicas also use random ports between hosts.\n"
+        "For those, let the cluster's hosts reach each other on every port."
+    )
     return "\n".join([f"{'TCP PORT':<13}{'FOR':<20}HOSTS", *rows, "", advice, ""])

@@ -16,6 +16,7 @@ from rayfleet._cli import ansible_flags
 from rayfleet._findings import Code, Finding, RefusalError
 
 _USUAL_PORT = 8265
+_USUAL_CLIENT_PORT = 10001
 _MARK = "rayfleet-token:"
 
 
@@ -27,10 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     head = ansible_flags.run("_connect", args, {})
-    port = args.port or _free_port()
+    port = args.port or _free_port(_USUAL_PORT)
+    forwards = {port: head["dashboard"]}
+    client = {}
+    if head["client"]:
+        forwards[local := _free_port(_USUAL_CLIENT_PORT)] = head["client"]
+        client = {"RAY_CLIENT_ADDRESS": f"ray://127.0.0.1:{local}"}
     url = f"http://127.0.0.1:{port}"
-    with _tunnel(head, port) as token:
+    with _tunnel(head, forwards) as token:
         env = os.environ | {
+            **client,
             "RAY_ADDRESS": url,
             "RAY_API_SERVER_ADDRESS": url,
             "RAY_AUTH_MODE": "token" if head["auth"] else "disabled",
@@ -44,20 +51,24 @@ def run(args: argparse.Namespace) -> int:
         return _run_inside(args.command or [os.environ.get("SHELL", "sh")], env)
 
 
-def _free_port() -> int:
+def _free_port(usual: int) -> int:
     with socket.socket() as listener:
         try:
-            listener.bind(("127.0.0.1", _USUAL_PORT))
+            listener.bind(("127.0.0.1", usual))
         except OSError:
             listener.bind(("127.0.0.1", 0))
         return int(listener.getsockname()[1])
 
 
 @contextmanager
-def _tunnel(head: Mapping[str, Any], port: int) -> Iterator[str]:
+def _tunnel(head: Mapping[str, Any], forwards: Mapping[int, str]) -> Iterator[str]:
     """Yields the token, read as the SSH user. The far end lives as long as our end of its input."""
     program, *options = head["ssh"]
-    forward = ("-oExitOnForwardFailure=yes", "-T", "-L", f"127.0.0.1:{port}:{head['dashboard']}")
+    forward = (
+        "-oExitOnForwardFailure=yes",
+        "-T",
+        *(f"-L127.0.0.1:{port}:{to}" for port, to in forwards.items()),
+    )
     read = f"cat {layout.TOKEN}" if head["auth"] else "true"
     remote = f"sh -c 'trap \"\" INT; t=$({read}) && echo {_MARK}$t && exec cat'"
     with subprocess.Popen(

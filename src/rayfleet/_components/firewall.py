@@ -9,6 +9,7 @@ from typing import Self
 from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
+from rayfleet._declare.exposure import agent_takes_any_job
 from rayfleet._declare.network import listening_ports, single_ports
 from rayfleet._declare.spec import Settings
 from rayfleet._findings import Code, Finding
@@ -22,6 +23,8 @@ from rayfleet._rollout.values import Change, Stage
 @dataclass(frozen=True)
 class Firewall:
     settings: Settings
+    head: str
+    """Its address."""
     known: Mapping[str, str]
     """The addresses that the head noted on the last run, by host."""
     peers: Mapping[str, str]
@@ -35,7 +38,7 @@ class Firewall:
         placed = {name: placement.address for name, placement in context.placements.items()}
         merged = {**known, fleet.head: context.head_to_be.address, **placed}
         peers = {name: merged[name] for name in sorted(fleet.members) if name in merged}
-        return cls(fleet.settings, known, peers)
+        return cls(fleet.settings, context.head_to_be.address, known, peers)
 
     def _listed(self, address: str) -> bool:
         return any(IPv4Address(address) in network for network in self.settings.firewall_allow)
@@ -69,7 +72,7 @@ class Firewall:
     def changes(self, placed: Placement) -> Iterator[Change]:
         host, service = placed.host, layout.FIREWALL_SERVICE
         if not self.settings.firewall:
-            paths = (layout.RULES, layout.PEERS, layout.FIREWALL_UNIT)
+            paths = (layout.FIREWALL_DROPIN, layout.RULES, layout.PEERS, layout.FIREWALL_UNIT)
             if gone := differing((Entry(path, "absent") for path in paths), host):
                 off = [Disable([service])] * host.has_ours(layout.FIREWALL_UNIT)
                 yield Change(
@@ -78,13 +81,22 @@ class Firewall:
             return
         found = host.firewall or {}
         ports = list(listening_ports(placed.node.ports).values())
-        revision = _digest.short(self._admitted, ports)
-        rules = templates.render(
-            "firewall.nft", admitted=self._admitted, ports=ports, revision=revision
-        )
+        is_open = agent_takes_any_job(self.settings)
+        values = {
+            "admitted": self._admitted,
+            "ports": ports,
+            "open_agent": is_open and placed.node.ports["agent_http"],
+            "head": is_open and self.head,
+        }
+        revision = _digest.short(templates.render("firewall.nft", **values, revision=""))
+        rules = templates.render("firewall.nft", **values, revision=revision)
         entries = [
             Entry(layout.RULES, content=rules),
             Entry(layout.FIREWALL_UNIT, content=templates.render(service, nft=found.get("nft"))),
+            Entry(
+                layout.FIREWALL_DROPIN,
+                content=templates.render("ray-firewall.conf", nft=found.get("nft")),
+            ),
         ]
         if placed.node.is_head:
             entries.append(Entry(layout.PEERS, content=stored.to_json(peers=self.peers)))

@@ -3,6 +3,7 @@
 docs/variables.md and the roles' argument specs are made from this: `python -m tools.reference`.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,8 @@ _name = matching(r"[A-Za-z0-9][\w.-]{0,62}", "Use up to 63 letters, digits and .
 _account = matching(r"\w[\w.@-]{0,63}\$?", "Give the name of a user or group on the host.")
 _url = matching(r"(https?|file)://\S+", "Give a URL that starts with https://, http:// or file://.")
 _token = matching(r"\s*[!-~]+\s*", "Use printable ASCII with no spaces: `openssl rand -hex 32`.")
+_slice = matching(r"MIG-[\w/-]{8,80}", "Name a slice by its UUID, as `nvidia-smi -L` does.")
+_system_package = matching(r"[A-Za-z0-9][\w.+:-]{0,127}", "Give a package's name, with no version.")
 _serial = matching(r"[1-9]\d{0,5}|([1-9]\d?|100)%", "Use a number of hosts, or one like 25%.")
 
 
@@ -57,11 +60,24 @@ def _urls(value: object) -> tuple[str, ...]:
     return tuple(map(_url, as_items(value, r",\s*(?=(?:https?|file)://)")))
 
 
-def _cards(value: object) -> tuple[int, ...]:
-    if as_items(value) == [value]:
+def _cards(value: object) -> tuple[int | str, ...]:
+    items = as_items(value)
+    slices = [_slice(item) for item in items if str(item).upper().startswith("MIG")]
+    if items == [value] and not slices:
         hint = "List cards by index, as in [0, 1]. A number of GPUs goes in ray_resources."
         raise InvalidError("this could be a count or an index", hint)
-    return set_of(whole_number(0, 255))(value)
+    if slices and len(slices) < len(items):
+        hint = "List only MIG slices, or only whole cards."
+        raise InvalidError("CUDA hides whole cards from a process that sees a slice", hint)
+    return tuple(sorted(set(slices))) or set_of(whole_number(0, 255))(value)
+
+
+def _shared_path(value: object) -> str:
+    path = host_path(value)
+    if re.match(r"/(tmp|var/tmp|usr|etc|boot)(/|$)", path):
+        hint = "Mount it under /mnt, /srv or /home."
+        raise InvalidError("the service has this folder to itself, or cannot write there", hint)
+    return path
 
 
 # By their field in NodeSpec. These merge from layers, and are then parsed item by item.
@@ -130,6 +146,19 @@ PER_HOST = {
         set_of(host_path),
         "A list of folders that tasks write to. Missing ones are created.",
     ),
+    "system_packages": Variable(
+        "ray_system_packages",
+        set_of(_system_package),
+        "A list of the distribution's packages, to be installed if they are missing.",
+        reserved=False,
+    ),
+    "uid": Variable(
+        "ray_uid",
+        whole_number(1, 2**31 - 1),
+        "The id of the service's user, for folders on NFS.",
+        unset="a free system id",
+        reserved=False,
+    ),
     "extra_path": Variable(
         "ray_extra_path",
         lambda value: tuple(map(host_path, as_items(value))),
@@ -138,7 +167,8 @@ PER_HOST = {
     "gpus": Variable(
         "ray_gpus",
         _cards,
-        "A list of the cards that Ray may use, by their index in `nvidia-smi`.",
+        "A list of the cards that Ray may use, by their index in `nvidia-smi`; or of MIG "
+        "slices, by UUID.",
         unset="all cards",
     ),
     "logical_gpus": Variable(
@@ -255,6 +285,24 @@ CLUSTER_WIDE = {
         "ray_allow_open_dashboard",
         as_bool,
         "Whether the dashboard may listen beyond loopback while `ray_auth` is off.",
+    ),
+    "client": Variable(
+        "ray_client",
+        as_bool,
+        "Whether the head listens for Ray Client.",
+        reserved=False,
+    ),
+    "profiling": Variable(
+        "ray_profiling",
+        as_bool,
+        "Whether the dashboard may take stack traces and flame graphs of tasks.",
+        reserved=False,
+    ),
+    "shared_paths": Variable(
+        "ray_shared_paths",
+        set_of(_shared_path),
+        "A list of folders that every node must see as one, and that the service can write to.",
+        reserved=False,
     ),
     "head_storage": Variable(
         "ray_head_storage",

@@ -7,6 +7,7 @@ from ipaddress import IPv4Address
 
 from packaging.version import Version
 
+from rayfleet._declare.exposure import check_exposure
 from rayfleet._declare.groups import check_outsiders, mistyped_group_vars
 from rayfleet._declare.network import HEAD_PORTS
 from rayfleet._declare.node import HostVariables, read_host
@@ -51,6 +52,7 @@ def declare(
         *of_others,
         *disagreements,
         *check_settings(settings, head),
+        *check_exposure(settings),
         *_check_head_ports(nodes, head),
         *_check_guards(nodes.values(), settings),
         *(f for node in nodes.values() for f in node.packages.clashes(node.name, settings.version)),

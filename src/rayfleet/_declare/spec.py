@@ -7,6 +7,8 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Literal
 
+from packaging.version import Version
+
 from rayfleet._declare import network, software
 from rayfleet._declare.apps import App
 from rayfleet._declare.checks import Check
@@ -37,6 +39,9 @@ class Settings:
     firewall_allow: tuple[IPv4Network, ...] = ()
     dashboard_host: IPv4Address = network.LOOPBACK
     allow_open_dashboard: bool = False
+    client: bool = True
+    profiling: bool = False
+    shared_paths: tuple[str, ...] = ()
     head_storage: str = "memory"
     apps: Mapping[str, App] = field(default_factory=dict, repr=False)
     serial: str = "25%"
@@ -47,6 +52,9 @@ class Settings:
     index_url: str | None = field(default=None, repr=False)
     extra_index_urls: tuple[str, ...] = field(default=(), repr=False)
     python_mirror: str | None = field(default=None, repr=False)
+
+    def has_ray_before(self, version: str) -> bool:
+        return Version(self.version) < Version(version)
 
     @property
     def has_dashboard(self) -> bool:
@@ -77,7 +85,10 @@ class NodeSpec:
     service_groups: tuple[str, ...] = ()
     writable_paths: tuple[str, ...] = ()
     extra_path: tuple[str, ...] = ()
-    gpus: tuple[int, ...] | None = None
+    system_packages: tuple[str, ...] = ()
+    uid: int | None = None
+    gpus: tuple[int | str, ...] | None = None
+    """Cards by index, and MIG slices by UUID."""
     logical_gpus: bool = False
     temp_dir: str | None = None
     spill_dir: str | None = None

@@ -25,6 +25,7 @@ _OTHER_COMMANDS = {
     r".*(\bactivate\b|conda\.sh).*": (
         "rayfleet builds its own environment; put this one's packages in ray_pip_packages"
     ),
+    r"(sudo )?(apt(-get)?|dnf|yum|zypper) .*\binstall .*": "ray_system_packages installs these",
     r"ulimit\b.*": "the limits are those of ray.service",
     r"echo .*\bexport .*|(source|\.) .*(rc|profile|env)": (
         "the service reads no shell profile; ray_env takes variables, and ray_extra_path folders"

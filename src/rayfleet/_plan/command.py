@@ -77,7 +77,7 @@ def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str)
         arguments += [
             f"--dashboard-host={settings.dashboard_host}",
             f"--dashboard-port={node.ports['dashboard']}",
-            f"--ray-client-server-port={node.ports['client']}",
+            f"--ray-client-server-port={node.ports['client'] if settings.client else 0}",
         ]
     return arguments
 
@@ -99,6 +99,8 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": 0,  # the supervisor drains, on every version
         "RAY_raylet_start_wait_time_s": 120,
     }
+    if settings.profiling:
+        environment["RAY_DASHBOARD_ENABLE_PROFILING"] = 1
     if node.gpus is not None:
         environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order that nvidia-smi counts in
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, node.gpus))

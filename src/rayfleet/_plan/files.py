@@ -65,9 +65,11 @@ def node_entries(placed: Placement, head: Record, env: str) -> list[Entry]:
         revision=templates.revision(),
         started_with=json.dumps(running.start_settings(node, settings)),
     )
+    hook = f"{env}/lib/python{placed.python.minor}/site-packages/{layout.PROFILING_HOOK}"
     checks = stored.to_json(checks={name: asdict(check) for name, check in node.checks.items()})
     return [
         *_folders(placed),
+        *[Entry(hook, content=templates.static(layout.PROFILING_HOOK))] * settings.profiling,
         *(
             Entry(f"{layout.LIBEXEC}/{name}", content=templates.static(name))
             for name in layout.SUPERVISOR_FILES

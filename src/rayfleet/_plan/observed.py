@@ -1,8 +1,9 @@
 """What to ask a host, and the shape of its answer."""
 
 import csv
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,6 +30,10 @@ def questions(node: NodeSpec, settings: Settings) -> dict[str, Any]:
         "groups": list(node.service_groups),
         "folders": [layout.HOME, *scratch_folders(node, settings), *node.writable_paths],
         "firewall": settings.firewall,
+        "packages": list(node.system_packages),
+        "markers": {path: layout.marker(path, settings.name) for path in settings.shared_paths},
+        "uid": node.uid,
+        "slices": any(isinstance(card, str) for card in node.gpus or ()),
     }
 
 
@@ -76,6 +81,13 @@ class Hardware:
     nvidia_smi: str | None
     nvidia_smi_failure: str | None = None
     """If there is one, the host's cards are unknown."""
+    nvidia_smi_list: str | None = None
+
+    @property
+    def slices(self) -> dict[str, str]:
+        """Each MIG slice's profile, by UUID, from `nvidia-smi -L`."""
+        found = re.findall(r"(MIG \S+) +Device +\d+: \(UUID: (\S+)\)", self.nvidia_smi_list or "")
+        return {uuid: profile for profile, uuid in found}
 
     @property
     def gpus(self) -> dict[int, str]:
@@ -101,6 +113,9 @@ class Accounts:
     missing_users: Sequence[str]
     missing_groups: Sequence[str]
     primary_members: Sequence[str] = ()
+    is_ours: bool = False
+    uid_holder: str | None = None
+    """The user who has the id that ray_uid names."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +155,10 @@ class Host:
     authority: str | None
     firewall: Mapping[str, Any] | None
     wants_reboot: bool | None = None
+    missing_packages: Sequence[str] = ()
+    other_pythons: Sequence[str] = ()
+    shares: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For each shared path, any `fault` in reaching it, and the `marker` that the service reads."""
 
     @classmethod
     def from_dict(cls, name: str, data: Mapping[str, Any]) -> Self:

@@ -40,7 +40,12 @@ def _needed_paths(node: NodeSpec, host: Host, settings: Settings) -> Iterator[st
     if settings.tls:
         yield from (layout.NODE_PEM, layout.CA_PEM, layout.NEXT_KEY)
     if settings.firewall:
-        yield from (layout.RULES, layout.FIREWALL_UNIT, *[layout.PEERS] * node.is_head)
+        yield from (
+            layout.RULES,
+            layout.FIREWALL_UNIT,
+            layout.FIREWALL_DROPIN,
+            *[layout.PEERS] * node.is_head,
+        )
     if node.is_head:
         yield from (layout.GCS, layout.UNDERWAY)
         yield from (layout.AUTHORITY, layout.ISSUED) if settings.tls and not host.authority else ()
@@ -50,7 +55,21 @@ def _needed_paths(node: NodeSpec, host: Host, settings: Settings) -> Iterator[st
 
 def _check_accounts(node: NodeSpec, host: Host) -> Iterator[Finding]:
     accounts = host.accounts
-    if (accounts.service_uid or 0) >= _FIRST_LOGIN_UID:
+    if node.uid not in (None, accounts.service_uid):
+        is_foreign = accounts.service_uid is not None and not accounts.is_ours
+        if accounts.uid_holder or is_foreign:
+            cause = (
+                f"{accounts.uid_holder} has that id"
+                if accounts.uid_holder
+                else f"the user ray, which rayfleet did not make, has {accounts.service_uid}"
+            )
+            message, hint = (
+                f"ray_uid is {node.uid}, but {cause}",
+                "Choose another, or change that user's with `usermod -u`.",
+            )
+            yield Finding(Code.USER_CONFLICT, host.name, message, hint)
+    is_meant = accounts.is_ours or node.uid == accounts.service_uid
+    if (accounts.service_uid or 0) >= _FIRST_LOGIN_UID and not is_meant:
         message = f"the user ray (uid {accounts.service_uid}) is a login; jobs would run as them"
         hint = "Rename the login and its group: `usermod -l NEW ray && groupmod -n NEW ray`."
         yield Finding(Code.USER_CONFLICT, host.name, message, hint)

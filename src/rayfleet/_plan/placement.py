@@ -85,14 +85,17 @@ class Placement:
         return f"{env_prefix(self.settings.version, self.python.version)}{digest}"
 
     @cached_property
-    def cards(self) -> dict[int, str]:
+    def cards(self) -> dict[int | str, str]:
         """The GPUs that Ray may use: those that are present, or if that is unknown, that were."""
         chosen, hardware = self.node.gpus, self.host.hardware
         if hardware.nvidia_smi_failure:
             labels = command.offer_in(flags_in(self.host.text(layout.UNIT) or ""))[1]
             count = hardware_from_labels(labels).get("GPU", 0)
             return dict.fromkeys((chosen or range(count))[:count], labels.get(_MODEL_LABEL, ""))
-        return {i: m for i, m in hardware.gpus.items() if chosen is None or i in chosen}
+        present: list[tuple[int | str, str]] = [*hardware.gpus.items(), *hardware.slices.items()]
+        return {
+            card: m for card, m in present if card in (hardware.gpus if chosen is None else chosen)
+        }
 
     @cached_property
     def hardware(self) -> dict[str, int]:

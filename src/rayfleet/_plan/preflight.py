@@ -134,7 +134,7 @@ def _check_gpus(placed: Placement) -> Iterator[Finding]:
         message = f"nvidia-smi fails, so its GPUs are unknown; it had {len(placed.cards)}"
         yield _nvidia_smi_fails(placed, message, "error" if unproven else "warning")
         return
-    absent = [str(index) for index in placed.node.gpus or () if index not in present]
+    absent = [str(index) for index in placed.node.gpus or () if index not in placed.cards]
     if not placed.node.logical_gpus and (absent or declared > len(placed.cards)):
         asked = f"ray_gpus lists card {some_of(absent)}" if absent else f"declares {declared} GPUs"
         yield Finding(
@@ -144,7 +144,10 @@ def _check_gpus(placed: Placement) -> Iterator[Finding]:
             "Correct the inventory or the driver, or set `ray_logical_gpus: true` if it is meant.",
             expected=declared,
             actual=len(present),
-            evidence=tuple(f"{index}: {model}" for index, model in present.items()),
+            evidence=tuple(
+                f"{card}: {model}"
+                for card, model in (*present.items(), *placed.host.hardware.slices.items())
+            ),
         )
 
 

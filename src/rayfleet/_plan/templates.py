@@ -7,6 +7,7 @@ trip to the host.
 import re
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -57,7 +58,9 @@ def render(template: str, **variables: object) -> str:
 
 @cache
 def static(name: str) -> str:
-    return (NODE_ROLE / "files" / name).read_text()
+    return (
+        Path(layout.__file__) if name == "layout.py" else NODE_ROLE / "files" / name
+    ).read_text()
 
 
 @cache

@@ -16,6 +16,11 @@ class Action:
         return asdict(self)
 
 
+def only_read(actions: Sequence[Action]) -> bool:
+    """A head that makes its token also has other things to do."""
+    return all(isinstance(action, ShareToken) for action in actions)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Undoable(Action):
     journal: str | None = None
@@ -23,8 +28,22 @@ class Undoable(Action):
 
 
 @dataclass(frozen=True)
+class InstallSystemPackages(Action):
+    """Ansible's `package` does this one, ahead of the others."""
+
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
 class MakeAccount(Action):
-    pass
+    uid: int | None
+
+
+@dataclass(frozen=True)
+class SetUid(Action):
+    """Stops the node, and hands our files to the new id."""
+
+    uid: int
 
 
 @dataclass(frozen=True)
@@ -116,6 +135,20 @@ class PutCertificate(Undoable):
             "authority": answers[self.head]["authority"],
             "journal": self.journal,
         }
+
+
+@dataclass(frozen=True)
+class Mark(Action):
+    marker: str
+    text: str
+    uid: int | None
+    """That which the service is to have, and may not have yet."""
+    groups: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Prove(Mark):
+    """The service must read that text there, and be able to write beside it."""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 Converging goes like this, and a phase with no work is left out:
 
-    1. Prepare               accounts, environments and keys, beside the running nodes
-    2. On the head           note what is under way; the token, certificates and the lock
-    3. Firewall
+    1. Prepare               packages, accounts, environments and keys, beside the running nodes
+    2. Get the head ready    note what is under way; the token, certificates and the lock
+    3. Let hosts in          the firewall's rules, and the proof of shared folders
     4. Take out              hosts on hold
     5. Wind down             only if all nodes restart together: apps, workers, the head
     6. Switch                files, live changes, and starts of the head and of nodes that are down
@@ -14,6 +14,7 @@ Converging goes like this, and a phase with no work is left out:
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from rayfleet import _layout as layout
 from rayfleet._declare.spec import Fleet
@@ -22,7 +23,16 @@ from rayfleet._plan.observed import Host
 from rayfleet._rollout import actions as do
 from rayfleet._rollout.actions import Action
 from rayfleet._rollout.staged import Staged
-from rayfleet._rollout.values import Change, Disruption, Gate, OnFailure, Outage, Phase, Stage
+from rayfleet._rollout.values import (
+    Change,
+    Disruption,
+    Gate,
+    OnFailure,
+    Outage,
+    Phase,
+    Request,
+    Stage,
+)
 
 _NODE = (layout.SERVICE,)
 
@@ -34,6 +44,13 @@ class Order:
     """Those of the run that answered, the head first."""
     forgets: bool
     """Whether the head loses its state when it stops."""
+
+    @classmethod
+    def of(
+        cls, fleet: Fleet, request: Request, hosts: Mapping[str, Host], *, forgets: bool = False
+    ) -> Self:
+        reached = {name: hosts[name] for name in request.scope if name in hosts}
+        return cls(fleet, reached, forgets or head_forgets(fleet, hosts))
 
     def converge(
         self, changes: Sequence[Change], envs: Mapping[str, str], journal: str | None
@@ -52,7 +69,7 @@ class Order:
 
         first = [
             todo.phase("Get the head ready", Stage.ISSUE, *[Stage.COMMIT] * (not journal)),
-            replace(todo.phase("Set the firewall", Stage.ADMIT), dispensable=spare),
+            replace(todo.phase("Let hosts in", Stage.ADMIT), dispensable=spare),
             replace(todo.phase("Take out hosts", Stage.LEAVE), outage=leaving, guard=leaving),
             *(self.wind_down(envs, down) if together else ()),
             replace(
@@ -170,6 +187,11 @@ class Order:
         starts = range(0, len(names), size)
         for count, start in enumerate(starts, start=1):
             yield f"{verb} batch {count} of {len(starts)}", names[start : start + size]
+
+
+def head_forgets(fleet: Fleet, hosts: Mapping[str, Host]) -> bool:
+    old = hosts[fleet.head].record if fleet.head in hosts else None
+    return {fleet.settings.head_storage, old and old.storage} != {"disk"}
 
 
 def _with_work(phases: Iterable[Phase]) -> list[Phase]:

@@ -7,7 +7,7 @@ from typing import Any
 from rayfleet._findings import Code, Finding
 from rayfleet._report import Report
 from rayfleet._rollout import gates
-from rayfleet._rollout.actions import Action, Start
+from rayfleet._rollout.actions import Action
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.values import Gate, OnFailure, Phase
 from rayfleet._verify.diagnose import unreachable
@@ -71,7 +71,7 @@ class Progress:
         phase = self.phase
         if phase is None or self.stopped:
             return
-        for host, actions in self.due.items():
+        for host in self.due:
             outcome = outcomes.get(host) or Outcome(
                 failure="it dropped out of this run", is_lost=True
             )
@@ -79,8 +79,7 @@ class Progress:
             if finding := outcome.finding(host, phase):
                 self.failures[host] = finding
                 self.stopped |= host not in phase.dispensable
-            elif any(isinstance(action, Start) for action in actions):
-                self.unproven.add(host)
+        self.unproven |= set(phase.starts) - self.failures.keys()
         if not self.stopped:
             self._pass_gate(phase, head)
         if not self.stopped:

@@ -26,6 +26,8 @@ def plan_lines(rollout: Rollout, guard: Guard) -> Iterator[str]:
             *_then(phase, rollout),
         ]
         yield from (f"     {line}" for line in lines)
+    if rollout.is_partial:
+        yield "The rest is planned once those are there."
     told = [reason for phase in rollout.phases for why in phase.reasons.values() for reason in why]
     if ASKED_FOR in told and (others := list(dict.fromkeys(r for r in told if r != ASKED_FOR))):
         yield f"Besides the restart, this applies what was waiting: {some_of(others, 10)}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from rayfleet._findings import Finding
-from rayfleet._rollout.actions import Action
+from rayfleet._rollout.actions import Action, Start
 
 Verb = Literal["converge", "restart", "rotate", "reboot", "stop", "remove", "uninstall"]
 ASKED_FOR = "a restart was asked for"
@@ -29,6 +29,7 @@ class Request:
     confirmed: str = ""
     only_if_required: bool = False
     reboot_seconds: int = 600
+    is_second_plan: bool = False
 
 
 class Disruption(IntEnum):
@@ -120,6 +121,11 @@ class Phase:
     dispensable: Collection[str] = ()
     """Hosts whose failure leaves them out of the later phases, while the others go on."""
 
+    @property
+    def starts(self) -> list[str]:
+        """The hosts whose nodes it starts."""
+        return [host for host, work in self.work.items() if any(isinstance(a, Start) for a in work)]
+
 
 @dataclass(frozen=True)
 class Rollout:
@@ -128,3 +134,5 @@ class Rollout:
     previous: str | None = None
     """The version of Ray that the way back leads to."""
     warnings: Sequence[Finding] = ()
+    is_partial: bool = False
+    """The rest can be planned only once these phases are done."""

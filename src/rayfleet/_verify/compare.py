@@ -1,5 +1,6 @@
 """Declared against live: host by host, and in total."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -10,7 +11,7 @@ from rayfleet._verify.live import Node, offered
 
 DEPLOY = "Run the site playbook."
 _SIZED_BY_RAY = ("CPU", "memory", "object_store_memory")
-_FOUND_BY_RAY = ("GPU", "TPU", "NPU", "HPU", "RBLN", "neuron_cores")
+FOUND_BY_RAY = re.compile(r"GPU|TPU(-.*)?|NPU|HPU|MLU|RBLN|FURIOSA|MBLT|TTNPU|neuron_cores")
 
 
 def by_name(nodes: Sequence[Node]) -> dict[str, list[Node]]:
@@ -87,7 +88,7 @@ def _is_added_by_ray(name: str, live: Live) -> bool:
         return str(live.resources[name]) == live.labels[HARDWARE_LABELS["GPU"]]
     # Ray names the type of each accelerator that it finds by itself.
     has_type = any(key.startswith("accelerator_type:") for key in live.resources)
-    return name in _FOUND_BY_RAY and (has_type or name != "GPU")
+    return bool(FOUND_BY_RAY.fullmatch(name)) and (has_type or name != "GPU")
 
 
 def _added_by_ray(declared: Declared, live: Live) -> dict[str, float]:

@@ -13,6 +13,10 @@ Examined = Mapping[str, Any]
 # The ports without which a node cannot be in a cluster.
 _VITAL = ("gcs", "node_manager", "object_manager")
 _FULL = 64 << 20
+_OPENING = {
+    "ufw": "ufw allow from {}",
+    "firewalld": "firewall-cmd --permanent --zone=trusted --add-source={} && firewall-cmd --reload",
+}
 _KEPT_OUT = "out of the cluster"
 _TELLING = re.compile(
     r"error|fail|fatal|refus|denied|mismatch|no space|invalid|abort|exception|cannot|killed"
@@ -113,9 +117,20 @@ def _blocked(host: str, found: Examined, head: Examined) -> Finding | None:
                     Code.PORT_BLOCKED,
                     host,
                     f"port {port} ({names.get(port)}) is blocked {way}",
-                    "Open it in the firewall between them; `rayfleet check --ports` lists all.",
+                    _how_to_open(source["node"], target),
                     subject=str(port),
                     expected="open",
                     actual=answer,
                 )
     return None
+
+
+def _how_to_open(source: Mapping[str, Any], target: Examined) -> str:
+    """For the whole address, since Ray's libraries also use random ports."""
+    if (manager := target.get("firewall_manager")) not in _OPENING:
+        return "Open it in the firewall between them; `rayfleet check --ports` lists all."
+    command = _OPENING[manager].format(source["address"])
+    where = target["node"]["name"]
+    return (
+        f"{manager} is active on {where}: run `{command}` there, and the same for each other host."
+    )

@@ -98,6 +98,9 @@ class Note:
     """None while a check keeps the node out."""
     revision: str | None
     time: float = 0
+    given: Sequence[str] | None = None
+    """The resources that the node was told to offer. Ray has found any others by itself."""
+    firewall_is_open: bool = False
     shrinking: Mapping[str, int] = field(default_factory=dict)
     checks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     damaged: Sequence[str] = ()

@@ -1,4 +1,6 @@
-"""The files with which Prometheus scrapes a cluster."""
+"""The files with which Prometheus scrapes a cluster, and Grafana shows it."""
+
+from collections.abc import Mapping
 
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
@@ -8,10 +10,18 @@ from rayfleet._verify.live import Cluster
 TOKEN_FILE = "ray-token"
 
 
-def files(fleet: Fleet, cluster: Cluster, token: str) -> dict[str, str]:
+def check(fleet: Fleet) -> None:
     if not fleet.settings.has_dashboard:
         message, hint = "plain Ray exports no metrics", "Put default in ray_extras."
         raise RefusalError(Finding(Code.VALUE_INVALID, None, message, hint))
+
+
+def files(
+    fleet: Fleet, cluster: Cluster, token: str, dashboards: Mapping[str, str]
+) -> dict[str, str]:
+    settings = fleet.settings
+    # The token admits work too, so it is not sent to a Ray whose metrics do not ask for it.
+    needs_token = settings.auth and not settings.has_ray_before("2.61.0")
     # A node that is down is to be scraped too, so its last address counts if it has no live one.
     addresses = {node.name: node.address for node in sorted(cluster.nodes, key=lambda n: n.alive)}
     refuse_errors(
@@ -24,7 +34,14 @@ def files(fleet: Fleet, cluster: Cluster, token: str) -> dict[str, str]:
         for name, node in fleet.nodes.items()
     }
     return {
-        "prometheus.yml": templates.render("prometheus.yml", settings=fleet.settings, hosts=hosts),
+        "prometheus.yml": templates.render(
+            "prometheus.yml", settings=settings, hosts=hosts, needs_token=needs_token
+        ),
         "ray-alerts.yml": templates.static("ray-alerts.yml"),
-        **({TOKEN_FILE: token} if fleet.settings.auth else {}),
+        **({TOKEN_FILE: token} if needs_token else {}),
+        **{
+            f"grafana/{kind}/ray.yml": templates.render(f"grafana-{kind}.yml", settings=settings)
+            for kind in ("dashboards", "datasources")
+        },
+        **{f"grafana/ray-dashboards/{name}.json": text for name, text in dashboards.items()},
     }

@@ -43,8 +43,8 @@ def unchecked_report(fleet: Fleet, names: Collection[str], *findings: Finding) -
 
 def ignored_input(fleet: Fleet) -> list[Finding]:
     """Warnings of what the inventory says to no effect, which may be why a cluster seems right."""
-    about_numbers = (Code.MORE_UNITS_THAN_CPUS, Code.RESOURCE_CASE)
-    return [f for f in fleet.findings if not f.is_error and f.code not in about_numbers]
+    in_effect = (Code.MORE_UNITS_THAN_CPUS, Code.RESOURCE_CASE, Code.PORT_OPEN)
+    return [f for f in fleet.findings if not f.is_error and f.code not in in_effect]
 
 
 def head_failure(head: str, answer: Mapping[str, Any]) -> Finding:

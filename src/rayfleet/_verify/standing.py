@@ -8,7 +8,7 @@ from rayfleet._declare.spec import NodeSpec
 from rayfleet._findings import Code, Finding, some_of
 from rayfleet._plan import templates
 from rayfleet._report import Declared, Live, format_quantity, format_size
-from rayfleet._verify.compare import DEPLOY
+from rayfleet._verify.compare import DEPLOY, FOUND_BY_RAY
 from rayfleet._verify.live import Cluster, Node, Note
 
 _FRESH = 30  # seconds: how old the note of a host with no node may be
@@ -44,13 +44,16 @@ def off(host: str) -> Finding:
 
 
 def declared_for_now(declared: Declared, live: Live | None, note: Note | None) -> Declared:
-    """With what is live in place of what a check has withdrawn, or work keeps from shrinking."""
+    """With what is live for what a check withdraws, work keeps from shrinking, or Ray has found."""
     if not live or not note:
         return declared
     guarded = {
         name for check in note.checks.values() if not check["ok"] for name in check["guards"]
     }
-    names = guarded.union(_shrinking(declared, note))
+    undeclared = (
+        live.resources.keys() - declared.resources.keys() - set(note.given or live.resources)
+    )
+    names = guarded.union(_shrinking(declared, note), filter(FOUND_BY_RAY.fullmatch, undeclared))
     now = {name: int(live.resources.get(name, 0)) for name in names}
     return replace(declared, resources=declared.resources | now)
 
@@ -79,6 +82,9 @@ def check(
     yield from _failing_checks(host, note)
     for name, total in _shrinking(declared, note).items():
         yield _still_held(host, name, total, node, cluster)
+    if note.firewall_is_open:
+        message = "the rules of ray_firewall are not loaded, so Ray's ports are open"
+        yield Finding(Code.FIREWALL_OPEN, host, message, DEPLOY)
     for path in note.damaged:
         what = _CONSEQUENCES.get(path, "is missing or damaged, so the node's next start will fail")
         yield Finding(Code.FILE_DAMAGED, host, f"{path} {what}", DEPLOY, subject=path)

@@ -197,7 +197,7 @@ def test_uninstalling_needs_confirmation_and_leaves_the_users_files(site):
 def test_a_controller_with_no_network_deploys_to_itself_from_a_bundle(site, tmp_path):
     kit = tmp_path / "kit"
     run(BIN / "rayfleet", "bundle", "-i", site.path, kit / "bundle")
-    run(BIN / "uv", "pip", "prepare", "--python-version=3.11", "--target", kit / "tools", ROOT)
+    run(BIN / "uv", "pip", "install", "--python-version=3.11", "--target", kit / "tools", ROOT)
     (kit / "hosts").write_text(
         "[ray_head]\nlocalhost ansible_connection=local ray_wheelhouse=bundle ray_extras=[]\n"
     )

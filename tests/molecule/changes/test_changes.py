@@ -85,10 +85,13 @@ def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_ti
     assert len(root("worker1", "ls /opt/ray/envs").split()) == 2
 
     before = starts(*HOSTS)
-    site.set("worker1", ray_pip_packages=["iniconfig", "filelock<3.19"])
+    site.set("worker1", ray_pip_packages=["iniconfig"])
+    site.play()
+    assert restarted(before) == set()
+    assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
+    site.set("worker1", ray_pip_packages=None)
     site.play()
     assert restarted(before) == {"worker1"}
-    assert root("worker1", "ray-run python -c 'import iniconfig; print(1)'") == "1"
     envs = root("worker1", "ls /opt/ray/envs").split()
     assert [env.partition("-")[0] for env in envs] == [f"ray{NEWEST}"] * 2
     assert "ray-2.52.0" not in root("worker1", "ls /opt/ray/wheels")

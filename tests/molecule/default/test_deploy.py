@@ -46,6 +46,7 @@ def test_the_unit():
     assert "ray start --block" in unit
     assert """--resources='{"detector2": 2, "stream2": 4, "tracker2": 4}'""" in unit
     assert root("worker2", "systemctl is-enabled ray") == "enabled"
+    assert root("worker2", "systemctl show ray -P LimitMEMLOCK") == "infinity"
     assert root("worker2", "ps -o user= -C raylet") == "ray"
     assert root("worker2", f"systemd-analyze verify {UNIT} 2>&1") == ""
 

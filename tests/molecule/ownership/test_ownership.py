@@ -23,23 +23,23 @@ BESIDE_OURS = """
 /opt/ray/libexec/mine.py /etc/ray/tls/mine.key /etc/ray/ca/mine.pem /etc/ray/apps/mine.env
 /etc/ray/mine.yaml /var/lib/ray/data/model /var/lib/ray/.cache/x /srv/spill/rayfleet/mine
 /var/lib/ray/ray_bootstrap_config.yaml /etc/systemd/system/ray-app-mine.service
-""".split()
+"""
 IN_THE_WAY = """
 /etc/ray/node.json /etc/ray/client.env /etc/ray/service.env /etc/ray/checks.json /etc/ray/hold.json
 /etc/ray/tls/node.pem /etc/ray/tls/ca.pem /etc/ray/next-key.json /etc/ray/firewall.nft
 /opt/ray/current /opt/ray/made.json /opt/ray/undo.json /opt/ray/libexec/supervisor.py
 /usr/local/bin/ray-run /var/lib/ray/tmp /run/ray /opt/ray/scratch/rayfleet
 /etc/systemd/system/ray.service /etc/systemd/system/ray-firewall.service
-""".split()
+"""
 IN_THE_HEADS_WAY = """
 /etc/ray/peers.json /etc/ray/rollout.json /etc/ray/ca/authority.pem /etc/ray/ca/issued
 /var/lib/ray/gcs /etc/ray/apps/a.env /etc/systemd/system/ray-app-a.service
-""".split()
+"""
 
 
 def fill(host, paths):
-    each = 'mkdir -p $(dirname $p); echo "{} of a stranger" > $p; chown alice $p'
-    root(host, f"for p in {' '.join(paths)}; do {each}; done")
+    each = 'mkdir -p $(dirname $p); echo "a stranger wrote this" > $p; chown alice $p'
+    root(host, f"for p in {' '.join(paths.split())}; do {each}; done")
 
 
 @pytest.mark.cluster(HEAD_ONLY, deployed=False)
@@ -50,20 +50,20 @@ def test_a_strangers_files_are_refused_by_name_or_left_as_they_are(site):
     site.set("all", ray_apps={"a": {"command": "sleep infinity"}})
 
     def state():
-        contents = f"cat {' '.join(BESIDE_OURS)}"
+        contents = f"cat {' '.join(BESIDE_OURS.split())}"
         return {host: (listing(host), root(host, contents)) for host in in_the_way}
 
     for host, paths in in_the_way.items():
         fill(host, BESIDE_OURS + paths)
         root(host, "chown -R alice /var/lib/ray")
-    fill("worker1", [TOKEN])
+    fill("worker1", TOKEN)
     before, said = state(), site.refused()
-    for path in (*in_the_way["head"], f"worker1: {TOKEN}"):
+    for path in (*in_the_way["head"].split(), f"worker1: {TOKEN}"):
         assert f"{path} is someone else's" in said
     assert state() == before
 
     for host, paths in in_the_way.items():
-        root(host, f"rm -f {TOKEN} {' '.join(paths)}")
+        root(host, f"rm -f {TOKEN} {' '.join(paths.split())}")
     before = state()
     site.play()
     site.set("all", ray_version="2.60.0", ray_tls=False, ray_firewall=False, ray_apps=None)

@@ -66,8 +66,8 @@ def test_a_newer_rayfleet_restarts_nothing_and_cleans_up_after_the_older(site, r
     assert codes(site.verify(), "worker1") == {"restart-pending"}
 
     first = root("worker1", "ls /opt/ray/envs")
-    for version in ("3.18.0", "3.17.0"):
-        site.set("worker1", ray_pip_packages=[f"filelock=={version}"])
+    for version in ("2.0.0", "2.1.0", "1.1.1"):
+        site.set("worker1", ray_pip_packages=[f"iniconfig=={version}"])
         site.play()
     assert codes(site.verify(), "worker1") == set()
     assert first not in root("worker1", "ls /opt/ray/envs")

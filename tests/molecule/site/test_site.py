@@ -136,6 +136,9 @@ def test_the_firewall_admits_the_cluster_and_follows_it_without_a_restart(site):
     assert root("outsider", "nft list ruleset") == ""
     site.list_workers()
     root("worker1", "nft delete table inet rayfleet")
+    assert ("worker1", "firewall-open") in {
+        (f["host"], f["code"]) for f in site.verify(expect=1)["findings"]
+    }
     site.play()
     assert not reaches("outsider", "10.78.0.11", 6472)
     assert not reaches("outsider", HEAD, 6379)
@@ -189,11 +192,16 @@ def test_cards_come_from_nvidia_smi_and_a_subset_can_be_chosen(site):
 @pytest.mark.looks
 def test_a_job_is_submitted_from_this_machine_through_a_tunnel(site):
     script = """
-import json, os, urllib.request
+import json, os, socket, ssl, urllib.request
 headers = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
 job = json.dumps({"entrypoint": "echo from afar", "submission_id": "afar"}).encode()
 url = f"{os.environ['RAY_ADDRESS']}/api/jobs/"
 urllib.request.urlopen(urllib.request.Request(url, job, headers))
+client = urllib.parse.urlsplit(os.environ["RAY_CLIENT_ADDRESS"])
+tls = ssl._create_unverified_context()
+tls.set_alpn_protocols(["h2"])
+with tls.wrap_socket(socket.create_connection((client.hostname, client.port), 10)) as grpc:
+    assert grpc.selected_alpn_protocol() == "h2"
 raise SystemExit(7)
 """
     run(BIN / "rayfleet", "connect", "-i", site.path, "--", sys.executable, "-c", script, expect=7)
@@ -205,7 +213,9 @@ raise SystemExit(7)
 def test_prometheus_scrapes_every_node(site, tmp_path):
     site.play("monitoring", "-e", f"ray_monitoring_dir={tmp_path}")
     run(BIN / "ray-verify", "-i", site.path, "--format", "prometheus", "-o", tmp_path / "ray.prom")
-    for path in tmp_path.iterdir():
+    dashboard = json.loads((tmp_path / "grafana/ray-dashboards/default.json").read_text())
+    assert dashboard["uid"] == "rayDefaultDashboard"
+    for path in filter(Path.is_file, tmp_path.iterdir()):
         root("head", f"cat > /etc/prometheus/{path.name}", stdin=path.read_text())
     root("head", "promtool check config /etc/prometheus/prometheus.yml")
     root("head", "promtool check metrics < /etc/prometheus/ray.prom")

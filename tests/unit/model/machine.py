@@ -78,7 +78,7 @@ class Machine:
         return {name: value for name, value in asdict(seen).items() if name != "name"}
 
     def _units(self):
-        return [path.rpartition("/")[2] for path in self.files if path.startswith(layout.UNITS)]
+        return [path.rpartition("/")[2] for path in self.files if path.endswith(".service")]
 
     def unit(self, name=layout.SERVICE):
         unit = Unit(name in self._units(), enabled=name in self.enabled, uptime=100)
@@ -131,8 +131,12 @@ class Machine:
         method = re.sub(r"(?<!^)([A-Z])", r"_\1", kind).lower()
         return getattr(self, method)(**arguments) or {}
 
-    def make_account(self):
-        self.alter(accounts=replace(self.base.accounts, service_uid=999, members=[]))
+    def make_account(self, uid):
+        self.alter(accounts=replace(self.base.accounts, members=[], is_ours=True))
+        self.set_uid(uid or 999)
+
+    def set_uid(self, uid):
+        self.alter(accounts=replace(self.base.accounts, service_uid=uid))
 
     def set_member(self, user, member):
         members = {*self.base.accounts.members, user} - (set() if member else {user})
@@ -164,7 +168,7 @@ class Machine:
     def restore(self, journal):
         for path, before in self.journal.get(journal, {}).items():
             unit = path.removeprefix(f"{layout.UNITS}/")
-            if unit != path:
+            if path.endswith(".service"):
                 self.enable([unit]) if before else self.disable([unit])
             self.files.pop(path, None)
             self.files |= {path: before} if before else {}
