@@ -38,7 +38,11 @@ class Scripted:
             "ray_serial": 1,
         }
 
-    def play(self, name="site", *arguments, ok=True, **environment):
+    def play(self, name="site", *arguments, **options):
+        playbook = name if name.endswith(".json") else f"rayfleet.cluster.{name}"
+        return " ".join(self.run("ansible-playbook", playbook, *arguments, **options).split())
+
+    def run(self, program, *arguments, ok=True, **environment):
         head, *workers = self.hosts
         groups = {
             "all": {"vars": self.shared},
@@ -55,10 +59,9 @@ class Scripted:
             "PYTHONPATH": str(ROOT),
             "XDG_CACHE_HOME": str(self.folder / "cache"),
         }
-        playbook = name if name.endswith(".json") else f"rayfleet.cluster.{name}"
-        command = [Path(sys.executable).parent / "ansible-playbook", playbook, "-i", "hosts.json"]
+        command = [Path(sys.executable).parent / program, *arguments, "-i", "hosts.json"]
         done = subprocess.run(
-            [*command, "-e", "__ray_settle_seconds=0", *arguments],
+            [*command, "-e", "__ray_settle_seconds=0"],
             cwd=self.folder,
             env=inherited | ours | environment,
             stdin=subprocess.DEVNULL,
@@ -68,7 +71,7 @@ class Scripted:
         )
         assert (done.returncode == 0) == ok, done.stdout
         self.world = pickle.loads((self.folder / "world").read_bytes())
-        return " ".join(done.stdout.split())
+        return done.stdout
 
     def doing(self, *kinds):
         """The machines that did any of these, in the order in which they did."""
@@ -87,7 +90,7 @@ def deployed(tmp_path_factory):
         "requests-2.32.3",
     ):
         build_wheel(site.folder / "wheels", release)
-    site.first_output, site.first_trips = site.play(), site.world.trips
+    site.first_output, site.first_trips = site.run("rayfleet", "apply", "--yes"), site.world.trips
     return site
 
 
@@ -103,6 +106,32 @@ def site(deployed, tmp_path):
 def test_the_head_signs_for_all_although_its_address_is_a_template(deployed):
     assert [trip[0] for trip in deployed.first_trips if "Sign" in trip] == ["m0"]
     assert "matches the inventory: all 3 nodes" in deployed.first_output
+
+
+def test_a_first_deploy_is_told_in_a_few_lines_that_end_with_what_to_do_next(deployed):
+    lines = deployed.first_output.splitlines()
+    assert len(lines) <= 25
+    assert any(line.startswith("==> Prepare: h0, h1, h2, sending ") for line in lines)
+    assert lines[-2:] == [
+        "Run a job:           ssh m0 ray-run python - < job.py",
+        "Open the dashboard:  rayfleet connect -i hosts.json",
+    ]
+
+
+def test_plan_lists_what_would_end_and_apply_does_not_end_it_unasked(site):
+    site.hosts["h1"] = {"ray_labels": {"rack": "a"}}
+    site.world.run_actor("kept", "m1")
+    (phase,) = json.loads(site.run("rayfleet", "plan", "--format=json"))["phases"]
+    assert (phase["hosts"], phase["stops"]) == (["h1"], ["h1"])
+    assert "label rack: unset -> a" in phase["reasons"]["h1"]
+    assert phase["ends"] == ["the actor kept of class Counter on h1 (Ray will not restart it)"]
+    assert "Agree to it with --yes" in site.run("rayfleet", "apply", ok=False)
+    assert not site.doing("Start")
+
+
+def test_apply_tells_a_failure_once(site):
+    site.hosts["h1"] = {"ray_env": {"BROKEN": "1"}}
+    assert site.run("rayfleet", "apply", ok=False).count("[service-crashing] h1") == 1
 
 
 def test_nothing_to_change_is_one_trip_and_a_look_at_the_cluster(site):

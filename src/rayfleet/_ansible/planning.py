@@ -11,10 +11,11 @@ from rayfleet._plan import bundling
 from rayfleet._plan.observed import Host
 from rayfleet._plan.survey import head_address
 from rayfleet._rollout import plan as planning
-from rayfleet._rollout import telling
+from rayfleet._rollout import telling, verdict
 from rayfleet._rollout.actions import Write, only_read
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Progress
+from rayfleet._verify.report import ignored_input
 
 _REACH_SECONDS = 20
 _WORKS_WITH_NO_HEAD = ("stop", "uninstall")
@@ -72,7 +73,10 @@ def plan(step: Step, settle: float) -> Result:
         step.refusal = "Refused, with only system packages installed."
     rollout = planning.plan(fleet, request, hosts, guard)
     step.warn(rollout.warnings)
-    step.say(*telling.plan_lines(rollout, guard))
+    lost = [verdict.lost_host(fleet, request, *why) for why in store.get_all("lost").items()]
+    told = telling.document(rollout, guard, [*ignored_input(fleet), *rollout.warnings, *lost])
+    step.say(*told["text"])
+    step.report(plan=told)
 
     diffs: dict[str, list[dict[str, str]]] = {}
     for phase in rollout.phases:
@@ -83,8 +87,10 @@ def plan(step: Step, settle: float) -> Result:
                 diffs.setdefault(name, []).extend(shown)
     store.put_all("diff", diffs)
     store.put("rollout", rollout)
+    store.put("is-new", not guard.has_head)
     store.put("guard", (guard.state_outlives_gcs, guard.has_head))
     if step.check_mode:
+        step.publish(told)
         store.put_all("involved", diffs)
     else:
         progress = Progress(rollout.phases, float(settle))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from rayfleet._ansible import store
@@ -25,6 +26,10 @@ class Errand:
     system_packages: Sequence[str]
     answers_with_a_secret: bool
     reboot_seconds: int
+
+    @property
+    def deliveries(self) -> list[dict[str, Any]]:
+        return [arguments["delivery"] for _, arguments in self.actions if arguments.get("delivery")]
 
     @classmethod
     def of(cls, host: str, actions: Sequence[Action], answers: Answers) -> "Errand":
@@ -48,15 +53,19 @@ def begin(step: Step, progress: Progress, way: Way, *, plans_again: bool = False
     store.put_all("involved", dict.fromkeys(in_play if plans_again else involved))
     store.put("way", way)
     store.tell_playbook(rounds=len(progress.phases), plans_again=plans_again)
-    _hand_out(progress, way)
+    _hand_out(step, progress, way)
 
 
-def _hand_out(progress: Progress, way: Way) -> None:
+def _hand_out(step: Step, progress: Progress, way: Way) -> None:
     due = progress.due
     store.put(way, progress)
-    store.put_all("due", {h: Errand.of(h, actions, progress.answers) for h, actions in due.items()})
+    errands = {host: Errand.of(host, actions, progress.answers) for host, actions in due.items()}
+    store.put_all("due", errands)
     store.put_all("outcome", {})
     phase = None if progress.stopped else progress.phase
+    if phase and due:
+        size = sum(Path(d["path"]).stat().st_size for e in errands.values() for d in e.deliveries)
+        step.report(phase=phase.title, hosts=list(due), bytes=size)
     if progress.stopped:
         store.tell_playbook(plans_again=False)
     store.tell_playbook(title=phase.title if phase else "Leave out the remaining phases")
@@ -71,6 +80,7 @@ def act(step: Step) -> Result:
         return {"changed": True, "diff": diff}
     outcome = _carry_out(step, store.get("due", step.host))
     store.put("outcome", outcome, step.host)
+    step.report(host=step.host, doing=None)
     if outcome.failure:
         step.say(f"{step.host} {'was lost' if outcome.is_lost else 'failed'}; the cause follows")
     elif remark := outcome.answers.get("remark"):
@@ -84,9 +94,10 @@ def advance(step: Step) -> Result:
     outcomes = store.get_all("outcome")
     if fleet.head in progress.due and fleet.head not in outcomes:  # it is not in the play
         outcomes[fleet.head] = _carry_out(step, store.get("due", fleet.head))
+        step.report(host=fleet.head, doing=None)
     head = step.head(fleet)
     progress.advance(outcomes, head, Guard(head, *store.get("guard")))
-    _hand_out(progress, way)
+    _hand_out(step, progress, way)
     return {}
 
 
@@ -96,9 +107,9 @@ def _carry_out(step: Step, errand: Errand) -> Outcome:
     try:
         if errand.system_packages:
             step.install(errand.system_packages)
-        for _, arguments in errand.actions:
-            if delivery := arguments.get("delivery"):
-                delivery["path"] = step.send(delivery["path"])
+        for delivery in errand.deliveries:
+            delivery["path"] = step.send(delivery["path"])
+        step.report(host=step.host, doing=store.get("playbook")["title"].lower())
         outcome = Outcome(
             **step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"]
         )

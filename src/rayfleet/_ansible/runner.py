@@ -7,11 +7,11 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from ansible_runner import Runner, RunnerConfig
 
@@ -37,6 +37,9 @@ _COMPLAINT = re.compile(r"\[(ERROR|WARNING)\]|ERROR:|Origin: (?!<)|ansible-playb
 class _Events:
     """What ansible-runner reports of a run, as far as it explains a missing result."""
 
+    feed: TextIO
+    listen: Callable[[Mapping[str, Any]], None]
+    half_read: str = ""
     kinds: set[str] = field(default_factory=set)
     complaints: list[str] = field(default_factory=list)
     """Warnings and errors have no fields: an event has only their text."""
@@ -48,7 +51,14 @@ class _Events:
             for line in event.get("stdout", "").splitlines()
             if _COMPLAINT.match(line) and not line.startswith(f"Origin: {COLLECTION}")
         ]
+        self.listen({"log": event.get("stdout", "")})
         return False  # do not write it to a file
+
+    def pass_on_news(self) -> bool:
+        *lines, self.half_read = (self.half_read + self.feed.read()).split("\n")
+        for line in lines:
+            self.listen(json.loads(line))
+        return False  # do not cancel
 
     def matching(self, pattern: str) -> list[Any]:
         return re.findall(pattern, "\n".join(self.complaints))
@@ -63,14 +73,20 @@ def run_playbook(
     arguments: Sequence[str],
     variables: Mapping[str, object],
     passwords: Mapping[str, str],
+    listen: Callable[[Mapping[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
-    """What the playbook published. `passwords` maps Ansible's prompts to their answers."""
+    """What the playbook published. `passwords` maps Ansible's prompts to their answers.
+
+    `listen` gets the steps' news as it comes, and Ansible's own output under `log`.
+    """
     refuse_errors(finding for path in _sources(arguments) for finding in endless_variables(path))
     # Runner's files hold the environment and the arguments: keep them private, and off the disk.
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="rayfleet-", dir=memory) as folder:
         result = Path(folder, "result.json")
-        ours = json.dumps({**variables, "__ray_output": str(result)})
+        news = Path(folder, "news.jsonl")
+        files = {"__ray_output": str(result), **({"__ray_news": str(news)} if listen else {})}
+        ours = json.dumps({**variables, **files})
         config = RunnerConfig(
             private_data_dir=folder,
             project_dir=str(Path.cwd()),  # where ansible.cfg and relative paths are looked for
@@ -83,8 +99,11 @@ def run_playbook(
         )
         config.prepare()
         config.env = _environment(config.env, folder)
-        events = _Events()
-        Runner(config, event_handler=events.note).run()
+        config.pexpect_timeout = 0.2  # how often it asks whether to cancel
+        with news.open("a+") as feed:
+            events = _Events(feed, listen or (lambda _: None))
+            Runner(config, event_handler=events.note, cancel_callback=events.pass_on_news).run()
+            events.pass_on_news()
         _refuse_unread_sources(events)
         if not result.exists():
             raise RefusalError(_explain(events))

@@ -18,7 +18,7 @@ from rayfleet._ansible import store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, for_reading
-from rayfleet._report import Report
+from rayfleet._report import Report, format_size
 from rayfleet._rollout.values import Request
 from rayfleet._verify.head import Head
 
@@ -72,6 +72,7 @@ class Step(ActionBase):  # type: ignore[misc]
             return {"changed": False, **self.act(**plain(self._task.args))}
         except RefusalError as refusal:
             self.publish(Report("check", findings=refusal.findings).to_dict())
+            self.report(ending=[self.refusal])
             return self.failure([self.refusal], refusal.findings)
         finally:
             shell = self._connection._shell
@@ -144,6 +145,7 @@ class Step(ActionBase):  # type: ignore[misc]
 
     def send(self, source: str) -> str:
         """Returns where the file now is on the host. Unlike `copy`, this reads it only once."""
+        self.report(host=self.host, doing=f"receiving {format_size(Path(source).stat().st_size)}")
         with self._reaching(0):
             target = self._connection._shell.join_path(self._make_tmp_path(), Path(source).name)
             with self._uncompressed():
@@ -192,6 +194,12 @@ class Step(ActionBase):  # type: ignore[misc]
         """Hand a result to the command that started this playbook, if one did."""
         if path := self.variables.get("__ray_output"):
             Path(str(path)).write_text(json.dumps(document))
+
+    def report(self, **news: object) -> None:
+        """Tell the command that started this playbook how it goes, if that one listens."""
+        if path := self.variables.get("__ray_news"):
+            with Path(str(path)).open("ab", buffering=0) as feed:  # so that lines stay whole
+                feed.write(f"{json.dumps(news)}\n".encode())
 
     def say(self, *lines: str) -> None:
         if lines:

@@ -55,6 +55,7 @@ def compare(step: Step, **options: Any) -> Result:
     lost = {name: why for name, why in store.get_all("lost").items() if name in run.request.scope}
     for name in set(run.request.scope).difference(step.variables["ansible_play_hosts"]):
         lost.setdefault(name, "it dropped out of this run")
+    step.report(phase="Verify", hosts=run.request.scope, bytes=0)
     report = verdict.final_report(step.head(run.fleet), run.request, progress, lost, how)
     if not progress:
         report = report.with_findings(
@@ -111,7 +112,14 @@ def conclude(step: Step) -> Result:
     step.warn(report.findings)
     if not report.ok:
         return _failure(step, run, report, progress, store.get("back"))
-    step.say(verdict.success(run.fleet, run.request, report, progress))
+    words, fleet = verdict.success(run.fleet, run.request, report, progress), run.fleet
+    step.say(words)
+    step.report(
+        ending=[words],
+        is_new=store.get("is-new"),
+        head=fleet.nodes[fleet.head].ssh_address if fleet.head in fleet.nodes else fleet.head,
+        has_dashboard=fleet.settings.has_dashboard,
+    )
     return {}
 
 
@@ -124,6 +132,6 @@ def _failure(
 ) -> Result:
     # Totals only repeat what is said of the hosts.
     shown = [f for f in report.findings if f.is_error and f.code is not Code.TOTALS_DRIFT]
-    return step.failure(
-        verdict.failure(run.request, report, progress, back), shown or report.findings
-    )
+    headlines = list(verdict.failure(run.request, report, progress, back))
+    step.report(ending=headlines)
+    return step.failure(headlines, shown or report.findings)

@@ -9,10 +9,18 @@ import traceback
 from collections.abc import Sequence
 from types import ModuleType
 
-from rayfleet._cli import bundle, check, connect, init, verify
+from rayfleet._cli import apply, bundle, check, connect, init, plan, verify
 from rayfleet._findings import RefusalError, Status
 
-_COMMANDS = {"init": init, "check": check, "verify": verify, "bundle": bundle, "connect": connect}
+_COMMANDS = {
+    "init": init,
+    "check": check,
+    "plan": plan,
+    "apply": apply,
+    "verify": verify,
+    "bundle": bundle,
+    "connect": connect,
+}
 _EXIT_CODES = "exit codes: 0 all is well, 1 drift, 2 bad input or usage, 3 could not check"
 
 

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from rayfleet._findings import some_of
+from rayfleet._findings import Finding, some_of
+from rayfleet._report import SCHEMA
 from rayfleet._rollout.guard import Guard, Unknown
 from rayfleet._rollout.values import ASKED_FOR, Gate, OnFailure, Outage, Phase, Rollout
 
@@ -14,6 +16,35 @@ _GATES = {
     Gate.ALIVE: "wait until the nodes are back",
     Gate.GONE: "wait until the head lists them no more",
 }
+
+
+def document(rollout: Rollout, guard: Guard, findings: Sequence[Finding]) -> dict[str, Any]:
+    """The JSON of `rayfleet plan`."""
+
+    def ends(outage: Outage) -> list[str] | None:
+        is_unknown = outage and isinstance(guard.work, Unknown)
+        return None if is_unknown else [loss.words for loss in guard.losses(outage)]
+
+    phases = [
+        {
+            "title": phase.title,
+            "hosts": list(phase.work),
+            "reasons": dict(phase.reasons),
+            "stops": list(guard.fleet.members)
+            if phase.outage.everything
+            else sorted(phase.outage.hosts),
+            "ends": ends(phase.outage),
+        }
+        for phase in rollout.phases
+    ]
+    return {
+        "schema": SCHEMA,
+        "kind": "plan",
+        "cluster": guard.fleet.settings.name,
+        "phases": phases,
+        "text": list(plan_lines(rollout, guard)),
+        "findings": [finding.to_dict() for finding in findings],
+    }
 
 
 def plan_lines(rollout: Rollout, guard: Guard) -> Iterator[str]:

@@ -51,11 +51,14 @@ def final_report(
         wait = 0 if failures and not probe else how.wait
         report = head.compare(names, wait, probe, judge)
     told = {(f.code, f.host) for f in report.findings}
-    more = [*(_lost(fleet, request, name, why) for name, why in lost.items()), *failures.values()]
+    more = [
+        *(lost_host(fleet, request, name, why) for name, why in lost.items()),
+        *failures.values(),
+    ]
     return report.with_findings(*(f for f in more if (f.code, f.host) not in told))
 
 
-def _lost(fleet: Fleet, request: Request, name: str, why: str) -> Finding:
+def lost_host(fleet: Fleet, request: Request, name: str, why: str) -> Finding:
     node = fleet.nodes[name]
     if request.verb == "remove":
         message = "was not cleaned, since it cannot be reached, and would rejoin if it came back"

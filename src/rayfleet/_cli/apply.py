@@ -1,0 +1,76 @@
+"""Show the plan, ask if it would end work, then deploy and verify."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rayfleet._cli import ansible_flags, plan
+from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._render.text import visible
+from rayfleet._report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask before ending work")
+    parser.add_argument(
+        "-v", "--verbose", action="count", default=0, help="show Ansible's own log; -vvv for more"
+    )
+    ansible_flags.add(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from rayfleet._ansible.runner import run_playbook
+    from rayfleet._cli.progress import watching
+
+    passwords, shown = ansible_flags.ask_passwords(args), None
+    if not args.yes:
+        shown = plan.make(args, passwords)
+        print(*plan.lines(shown), sep="\n", flush=True)
+        _confirm(shown)
+    ending: dict[str, Any] = {}
+    with watching(live=sys.stdout.isatty() and not args.verbose) as display:
+
+        def listen(news: Mapping[str, Any]) -> None:
+            if "log" in news:
+                display.say(*news["log"].splitlines() * bool(args.verbose))
+            elif "plan" in news:
+                display.say(*() if shown else plan.lines(news["plan"]))
+            elif "ending" in news:
+                ending.update(news)
+            else:
+                display.show(news)
+
+        louder = ["-v"] * max(0, args.verbose - 1)
+        report = Report.from_dict(
+            run_playbook("site", [*args.ansible, *louder], {}, passwords, listen)
+        )
+    # Totals only repeat what is said of the hosts.
+    findings = [
+        f for f in report.findings if f.code is not Code.TOTALS_DRIFT or len(report.findings) == 1
+    ]
+    lines = [*ending.get("ending", ()), *plan.finding_lines(findings)]
+    lines += _next_steps(args, ending) if report.ok and ending["is_new"] else ()
+    print(*map(visible, lines), sep="\n", file=sys.stdout if report.ok else sys.stderr)
+    return report.status
+
+
+def _confirm(shown: plan.Plan) -> None:
+    if all(phase["ends"] == [] for phase in shown["phases"]):
+        return
+    if sys.stdin.isatty() and input("This may end running work. Go on? [y/N] ").lower() in (
+        "y",
+        "yes",
+    ):
+        return
+    message, hint = "this may end running work, so nothing was changed", "Agree to it with --yes."
+    raise RefusalError(Finding(Code.CONFIRMATION_NEEDED, None, message, hint))
+
+
+def _next_steps(args: argparse.Namespace, ending: Mapping[str, Any]) -> Iterator[str]:
+    yield f"Run a job:           ssh {ending['head']} ray-run python - < job.py"
+    if ending["has_dashboard"]:
+        sources = (a for a in args.ansible if a.startswith("--inventory="))
+        flags = (word for source in sources for word in ("-i", source.partition("=")[2]))
+        yield f"Open the dashboard:  {shlex.join(['rayfleet', 'connect', *flags])}"

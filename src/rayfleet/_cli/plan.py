@@ -1,0 +1,55 @@
+"""Show the phases that a deploy would go through, and the work that they would end."""
+
+import argparse
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rayfleet._cli import ansible_flags, output
+from rayfleet._findings import Finding, RefusalError, Status, for_reading
+from rayfleet._render.text import visible
+from rayfleet._report import Report
+
+Plan = Mapping[str, Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    output.add(parser, ("table", "json"))
+    ansible_flags.add(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        plan = make(args, ansible_flags.ask_passwords(args))
+    except RefusalError as refusal:
+        if args.format != "json":
+            raise
+        return output.emit(Report("check", findings=refusal.findings), args)
+    text = json.dumps(plan, indent=2) if args.format == "json" else "\n".join(lines(plan))
+    output.write(f"{text}\n", args)
+    return max((f.code.status for f in _findings(plan) if f.is_error), default=Status.OK)
+
+
+def make(args: argparse.Namespace, passwords: Mapping[str, str]) -> Plan:
+    from rayfleet._ansible.runner import run_playbook
+
+    result = run_playbook("site", [*args.ansible, "--check"], {}, passwords)
+    if result["kind"] != "plan":
+        raise RefusalError(*Report.from_dict(result).findings)
+    return result
+
+
+def lines(plan: Plan) -> Iterator[str]:
+    told = [*finding_lines(_findings(plan)), *(plan["text"] or ["Nothing to change."])]
+    return map(visible, told)
+
+
+def finding_lines(findings: list[Finding]) -> Iterator[str]:
+    """Every error, and one warning of each kind."""
+    warnings = {f.code: f for f in reversed(for_reading(findings)) if not f.is_error}
+    for finding in (*warnings.values(), *(f for f in for_reading(findings) if f.is_error)):
+        yield from finding.lines()
+
+
+def _findings(plan: Plan) -> list[Finding]:
+    return list(map(Finding.from_dict, plan["findings"]))
