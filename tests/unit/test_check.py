@@ -270,6 +270,7 @@ def test_the_ports_go_to_a_file_and_warnings_are_still_shown(tmp_path, capsys):
     ports = tmp_path / "ports.txt"
     assert rayfleet(["check", "-i", str(tmp_path / "hosts"), "--ports", "-o", str(ports)]) == 0
     assert ["6379", "gcs", "head"] in map(str.split, ports.read_text().splitlines())
+    assert "NCCL, Gloo and Serve's replicas also use random ports" in ports.read_text()
     assert "warning [more-units-than-cpus] head, w1, w2, w3:" in capsys.readouterr().err
 
 

@@ -1,6 +1,7 @@
 """What is drift and what is not, from an inventory's variables to the report."""
 
 from collections import Counter
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -13,9 +14,11 @@ from rayfleet._declare.fleet import declare
 from rayfleet._declare.node import HostVariables
 from rayfleet._plan import templates
 from rayfleet._verify.compare import expected_totals
+from rayfleet._verify.head import Head
 from rayfleet._verify.live import Actor, Cluster, Note, Waiting
 from rayfleet._verify.report import absent_among, head_failure, live_report
 from tests.unit.live_cluster import GIB, node
+from tests.unit.model.site import Clock
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -319,6 +322,19 @@ def test_what_would_fail_the_next_start_is_told_of_a_node_that_runs():
         (Code.FILE_DAMAGED, "error"),
         (Code.DISK_LOW, "warning"),
     ]
+
+
+def test_a_run_waits_for_the_old_node_of_a_host_whose_address_changed():
+    clock = Clock()
+
+    def module(*_):
+        nodes = [node("head"), node("w1"), *[node("w1", id="old")] * (clock.now < 55)]
+        return {"cluster": asdict(Cluster(nodes, {}))}
+
+    groups = {"ray_head": ["head"], "ray_worker": ["w1"]}
+    head = Head(declare(groups, lambda name: HostVariables(name, {})), module, clock)
+    assert not head.compare(["w1"], wait=0).ok
+    assert head.compare(["w1"], wait=30).ok
 
 
 def test_a_changed_role_is_drift():

@@ -148,6 +148,8 @@ def run_ray(command: list[str]) -> None:
     if NODE["role"] == "worker":
         importlib.import_module("ray.scripts.scripts")  # now, so as to be ready when the head is
         briefly(approach_head)
+    if os.environ.get("RAYFLEET_NO_CLIENT"):  # no flag of `ray start` leaves that server out
+        importlib.import_module("ray._private.node").Node.start_ray_client_server = lambda _: None
     sys.argv = command
     runpy.run_path(command[0], run_name="__main__")
 

@@ -10,7 +10,6 @@ from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
 from rayfleet._findings import Code, Finding, RefusalError
-from rayfleet._plan import ownership
 from rayfleet._plan.entries import Entry, differing
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import Placement
@@ -72,11 +71,6 @@ class Credentials:
         ):
             message = f"{layout.TOKEN} {TOKEN_FLAWS[head.token_flaw]}"
             yield Finding(Code.TOKEN_UNUSABLE, head.name, message, TOKEN_HINT, subject=layout.TOKEN)
-        for placed in self.context.placements.values():
-            host = placed.host
-            is_the_clusters = host.record and host.record.auth
-            if host.has_foreign(layout.TOKEN) and not is_the_clusters and self.token_differs(host):
-                yield ownership.foreign(host, layout.TOKEN)
 
     def _was_in_use(self) -> bool:
         """As one that ray_auth_token once declared was."""

@@ -37,13 +37,15 @@ _NEEDLESS = re.compile(
 _OPTIONS = {
     r"-r|--requirement": "that file is on the hosts; copy its lines into ray_pip_packages",
     r"-c|--constraint": "that file is on the hosts; pin the versions in ray_pip_packages",
-    r"-e|--editable": "that folder is on the hosts; give ray_pip_packages a wheel of it",
+    r"-e|--editable": "that folder is on the hosts; give ray_pip_packages the controller's copy",
     r"-f|--find-links|--no-index": "ray_wheelhouse takes a folder of wheels on the controller",
     r"-p|--python": "ray_python names the Python",
     r"--torch-backend": "name PyTorch's index in ray_pip_extra_index_urls",
 }
 _ANY_OPTION = "no variable stands for this option"
-_NOT_A_REQUIREMENT = "ray_pip_packages takes requirements such as NAME==1.0, and local wheels"
+_NOT_A_REQUIREMENT = (
+    "ray_pip_packages takes requirements such as NAME==1.0 or NAME @ git+URL, and local wheels"
+)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str)
         arguments += [
             f"--dashboard-host={settings.dashboard_host}",
             f"--dashboard-port={node.ports['dashboard']}",
-            f"--ray-client-server-port={node.ports['client'] if settings.client else 0}",
+            f"--ray-client-server-port={node.ports['client']}",
         ]
     return arguments
 
@@ -99,6 +99,8 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": 0,  # the supervisor drains, on every version
         "RAY_raylet_start_wait_time_s": 120,
     }
+    if node.is_head and not settings.client:
+        environment["RAYFLEET_NO_CLIENT"] = 1
     if settings.profiling:
         environment["RAY_DASHBOARD_ENABLE_PROFILING"] = 1
     if node.gpus is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding, some_of
@@ -24,6 +25,15 @@ def check(node: NodeSpec, host: Host, settings: Settings) -> Iterator[Finding]:
         hint = "What is in it stays as it is. Move it if others must reach it."
         yield Finding(Code.FOREIGN_FILE, host.name, message, hint, "warning", layout.HOME)
     yield from _check_accounts(node, host)
+
+
+def check_token(host: Host, head: Host, settings: Settings) -> Iterator[Finding]:
+    """One that we did not make may stay if it is the cluster's, and is ours once a node uses it."""
+    wanted = _digest.of_text(settings.token) if settings.token else head.checksum(layout.TOKEN)
+    is_in_use = host.record and host.record.auth
+    is_needed = settings.auth and host.checksum(layout.TOKEN) != wanted
+    if host.has_foreign(layout.TOKEN) and is_needed and not is_in_use:
+        yield foreign(host, layout.TOKEN)
 
 
 def foreign(host: Host, path: str) -> Finding:

@@ -11,7 +11,7 @@ from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.supply import Supply
-from rayfleet._plan import addresses, identity, preflight
+from rayfleet._plan import addresses, identity, ownership, preflight
 from rayfleet._plan.files import record_of
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import Placement, platform_of, python_for
@@ -63,6 +63,7 @@ def survey(
         node, host = fleet.nodes[name], hosts[name]
         with collecting(findings):
             findings += preflight.check_host(node, host, fleet.settings)
+            findings += ownership.check_token(host, head, fleet.settings)
             python = python_for(node, host, supply)
             platform = platform_of(host, python)
             if no_head and not node.is_head and node.node_ip is None:

@@ -41,7 +41,7 @@ def test_a_held_host_stays_out_across_a_reboot_until_the_hold_is_lifted(site):
     assert site.verify()["findings"] == []
 
 
-def test_an_optional_host_rejoins_by_itself_unless_it_missed_a_version_or_a_token(site):
+def test_an_optional_host_may_be_off_and_rejoins_by_itself(site):
     site.set("worker2", ray_optional=True)
     keepers(a={"slot1": 1})
     with no_call_fails("a"):
@@ -50,6 +50,10 @@ def test_an_optional_host_rejoins_by_itself_unless_it_missed_a_version_or_a_toke
         lab("power-on", "worker2")
         assert site.heals()["findings"] == []
 
+
+@pytest.mark.drill
+def test_an_optional_host_that_missed_a_version_or_a_token_stays_out_until_site(site):
+    site.set("worker2", ray_optional=True)
     for playbook, code in (("site", "version-mismatch"), ("rotate_secrets", "token-mismatch")):
         lab("power-off", "worker2")
         site.set("all", ray_version="2.60.0", ray_drain_seconds=1)
@@ -93,7 +97,7 @@ def test_checks_withdraw_a_resource_or_the_node_and_one_flap_does_nothing(site):
     assert restarted(before) == {"worker2"}
 
 
-def test_hosts_reboot_in_batches_with_the_head_last_until_one_does_not_return(site):
+def test_only_a_host_that_asks_for_it_is_rebooted(site):
     before = boots(*SMALL.hosts)
     root("worker2", "touch /run/reboot-required")
     keepers(a={"slot1": 1})
@@ -101,8 +105,9 @@ def test_hosts_reboot_in_batches_with_the_head_last_until_one_does_not_return(si
         site.play("reboot", "-e", "ray_reboot_if_required=true")
     assert [host for host, boot in boots(*before).items() if boot != before[host]] == ["worker2"]
 
-    site.set("all", ray_drain_seconds=1)
-    site.play()
+
+@pytest.mark.drill
+def test_hosts_reboot_in_batches_with_the_head_last_until_one_does_not_return(site):
     before = boots(*SMALL.hosts)
     assert "Rebooted: worker1, worker2, head." in words(site.play("reboot"))
     assert set(boots(*before).values()).isdisjoint(before.values())

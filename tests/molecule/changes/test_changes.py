@@ -21,6 +21,7 @@ from tests.molecule.harness import (
 pytestmark = pytest.mark.cluster(SMALL)
 HOSTS = ("head", "worker1", "worker2")
 NEWEST = "2.61.0"
+IMPATIENT = ("-e", "__ray_settle_seconds=10")  # with a node that will never come up
 
 IDLE_JOB = "import ray; ray.init(); print('ready'); input()"
 
@@ -70,7 +71,7 @@ def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_ti
     lock = root("head", "cat /etc/ray/lock.json")
     with site.edited("all", ray_version=NEWEST):
         site.set("worker2", ray_env={"RAY_memory_usage_threshold": "2"})
-        said = words(site.play(expect="failure"))
+        said = words(site.play("site", *IMPATIENT, expect="failure"))
     assert "[service-crashing] worker2" in said
     assert "went back" in said
     assert ray_versions() == {"2.52.0"}
@@ -109,7 +110,7 @@ def test_a_bad_setting_stops_after_the_first_batch_with_the_cause_and_can_be_tak
     with site.edited("worker1", **bad):
         site.set("worker2", **bad)
         site.set("all", ray_serial=1)
-        said = words(site.play(expect="failure"))
+        said = words(site.play("site", *IMPATIENT, expect="failure"))
     assert "[service-crashing] worker1" in said
     assert "usage_threshold" in said
     assert restarted(before) == {"worker1"}

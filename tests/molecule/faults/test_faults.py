@@ -26,6 +26,8 @@ MARKS = {
     "raylet frozen": pytest.mark.drill,
     "GCS frozen": pytest.mark.drill,
     # and these recover in the same way as another.
+    "node drained": pytest.mark.drill,
+    "head power cut": pytest.mark.drill,
     "head restarted": pytest.mark.drill,
     "all booted, the head last": pytest.mark.drill,
 }
@@ -68,6 +70,7 @@ def test_the_cluster_recovers(site, fault):
     assert {host for host in before if after[host] != before[host]} == set(fault.renews)
 
 
+@pytest.mark.drill
 def test_a_rebooted_worker_starts_afresh_and_joins_again(site):
     def boot_id():
         return root("worker1", "cat /proc/sys/kernel/random/boot_id", expect=None)
@@ -80,6 +83,7 @@ def test_a_rebooted_worker_starts_afresh_and_joins_again(site):
     site.heals()
 
 
+@pytest.mark.drill
 def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
     before = starts(*ALL)
     with running(task_on_worker1(seconds=25)) as job:
@@ -90,6 +94,7 @@ def test_a_short_partition_and_saturated_cpus_do_no_harm(site):
     site.verify()
 
 
+@pytest.mark.drill
 @pytest.mark.cluster(DEFAULT)
 def test_a_node_starts_although_its_agent_takes_longer_than_the_raylet_waits(site):
     hook = "/opt/ray/current/lib/python3.11/site-packages/slow"
@@ -101,6 +106,7 @@ def test_a_node_starts_although_its_agent_takes_longer_than_the_raylet_waits(sit
     assert restarted(started) == set()
 
 
+@pytest.mark.drill
 @pytest.mark.cluster(HEAD_ONLY)
 def test_old_sessions_are_pruned_and_nothing_lives_in_tmp():
     for _ in range(4):

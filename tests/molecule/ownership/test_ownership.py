@@ -97,6 +97,7 @@ def test_uninstalling_is_guarded_and_the_head_does_not_go_first(site):
         assert "cannot go before its workers" in site.refused(*confirmed, "--limit", "head")
 
 
+@pytest.mark.drill
 def test_a_worker_that_becomes_the_head_is_drift_and_the_old_head_is_named(site):
     hosts = site.path / "hosts.yml"
     above, _, workers = hosts.read_text().partition("    ray_worker:\n      hosts:\n")
@@ -126,8 +127,10 @@ def test_a_full_disk_is_told_and_the_node_is_not_stopped(site):
     )
     root(
         "worker1",
-        f"systemctl stop ray; {small}; systemctl start ray; cp /dev/zero /var/lib/ray/x; true",
+        f"systemctl stop ray; {small}; systemctl start ray",
     )
+    until(lambda: "ray_current_cluster" in root("worker1", "ls /var/lib/ray/tmp"))
+    root("worker1", "cp /dev/zero /var/lib/ray/filler", expect=1)
     before = starts("worker1")
     assert until(lambda: codes(site.verify())) == {"disk-low"}
     site.set("worker1", ray_resources={"slot1": 3})
@@ -173,6 +176,7 @@ def test_damaged_files_under_running_nodes_are_named_and_put_right(site):
     assert restarted(before) == set()
 
 
+@pytest.mark.drill
 def test_site_waits_for_the_old_node_of_a_worker_whose_address_changed(site):
     site.set("worker1", ray_node_ip="eth1", ray_drain_seconds=1)
     site.play()

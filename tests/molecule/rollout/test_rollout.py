@@ -32,7 +32,7 @@ kept = [fill.remote() for _ in range(5)]
 ray.wait(kept, num_returns=5, fetch_local=False)
 print("ready")
 input()
-size = ray.remote(resources={"slot2": 1})(len)
+size = ray.remote(resources={"slot2": 1})(lambda data: len(data))
 print("bytes", sum(ray.get(size.remote(one), timeout=60) for one in kept))
 """
 USERS_UNIT = """
@@ -75,6 +75,7 @@ def test_a_newer_rayfleet_restarts_nothing_and_cleans_up_after_the_older(site, r
     assert {host: listing(host) for host in hosts} == pristine
 
 
+@pytest.mark.drill
 def test_the_head_is_reached_by_its_own_templated_address_and_user(site):
     number = "{'head': 0, 'worker1': 1, 'worker2': 2}[inventory_hostname]"
     root("head", "echo 'alice ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/alice")
@@ -121,12 +122,14 @@ def test_guards_hold_while_the_heads_record_is_cut_short_and_it_is_repaired(site
     assert '"drain_seconds": 7' in root("head", "cat /etc/ray/node.json")
 
 
+@pytest.mark.drill
 def test_a_host_that_goes_silent_on_an_open_connection_is_given_up(site):
     site.play()
     lab("unplug", "worker1")
     assert "[host-unreachable] worker1" in words(site.play(expect="failure", timeout=90))
 
 
+@pytest.mark.drill
 def test_an_upgrade_that_is_killed_after_the_switch_still_goes_back_whole(site):
     site.set("all", ray_firewall=True, ray_apps=APP)
     site.play()
@@ -154,6 +157,7 @@ def test_hosts_that_share_a_folder_leave_each_others_spilled_objects(site):
     assert f"bytes {300 << 20}" in job.output
 
 
+@pytest.mark.drill
 def test_a_users_unit_may_follow_ray_and_a_worker_with_no_head_boots(site):
     root(
         "worker1", "cat > /etc/systemd/system/mine.service; systemctl enable mine", stdin=USERS_UNIT
