@@ -133,7 +133,7 @@ def test_label_values_keep_their_spelling(written: str) -> None:
         ({"ray_apps": {"a": {"command": "x && y"}}}, Code.VALUE_INVALID),
         ({"ray_version": 2.6}, Code.VALUE_INVALID),
         ({"ray_version": "2.51.0"}, Code.VALUE_INVALID),
-        ({"ray_version": "2.52.0", "ray_head_storage": "disk"}, Code.VALUE_INVALID),
+        ({"ray_version": "2.56.0", "ray_head_storage": "disk"}, Code.VALUE_INVALID),
         ({"ray_python": 3.1}, Code.VALUE_INVALID),
         ({"ray_pip_packages": ["absent-1-py3-none-any.whl"]}, Code.WHEEL_MISSING),
         ({"ray_node_ip": "2001:db8::1"}, Code.ADDRESS_INVALID),
@@ -401,6 +401,9 @@ def test_a_name_close_to_an_added_variable_still_deploys(name):
 
 
 SETTINGS = {
+    "ray_client": False,
+    "ray_profiling": True,
+    "ray_shared_paths": ["/mnt/data"],
     "ray_cluster_name": "shop",
     "ray_version": "2.58.0",
     "ray_extras": ["serve"],
