@@ -96,6 +96,22 @@ def test_system_packages_go_first_only_if_they_may_cure_every_refusal(bare):
     assert ("w2", "foreign-file") in bare.refusals()
 
 
+@pytest.mark.parametrize(
+    ("markers", "is_proved"),
+    [
+        ({"head": "a", "w1": "a"}, False),
+        ({"w1": "a"}, False),  # under the role for workers, the head is not asked
+        ({"head": "a", "w1": "b"}, True),
+        ({"head": None, "w1": None}, True),
+    ],
+)
+def test_a_shared_folder_is_proved_again_unless_all_see_one_marker(running, markers, is_proved):
+    running.shared["ray_shared_paths"] = ["/mnt/data"]
+    for name, marker in markers.items():
+        running.world[name].alter(shares={"/mnt/data": {"fault": None, "marker": marker}})
+    assert ("w1: prove that /mnt/data is shared" in running.told(limit=["w1"])) == is_proved
+
+
 def test_an_id_that_another_user_has_is_refused(bare):
     bare.shared["ray_uid"] = 1001
     machine = bare.deployed().world["w1"]

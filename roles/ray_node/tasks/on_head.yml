@@ -1,6 +1,6 @@
 ---
 # The one way to the head. A play of its own would be skipped under --limit.
-- name: "{{ __ray_title }}"
+- name: "{{ __ray_title }}"  # noqa: var-naming[read-only]
   rayfleet.cluster._step:
     do: "{{ __ray_do }}"
     arguments: "{{ __ray_with | default({}) }}"
@@ -8,4 +8,4 @@
   delegate_to: "{{ groups.ray_head[0] }}"
   vars:
     # Ansible renders the head's ansible_host and ansible_user with this name, not with the head's.
-    inventory_hostname: "{{ groups.ray_head[0] }}"
+    inventory_hostname: "{{ groups.ray_head[0] }}"  # noqa: var-naming[read-only]

@@ -14,6 +14,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from rayfleet import _digest
 from rayfleet._ansible import store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
@@ -83,10 +84,13 @@ class Step(ActionBase):  # type: ignore[misc]
     def _notice_silence(self) -> None:
         """Through shared connections of our own, since one that is open keeps its settings."""
         if (ssh := self._connection).transport == "ssh":
+            extra = ssh.get_option("ssh_extra_args") or ""
+            ssh.set_option("ssh_extra_args", f"{extra} {_KEEP_ALIVE}")
+            # As short as Ansible's own name, since a socket's path has little room.
+            name = _digest.short(self.host, *map(ssh.get_option, ("host", "port", "remote_user")))
             ssh.set_option(
-                "ssh_extra_args", f"{ssh.get_option('ssh_extra_args') or ''} {_KEEP_ALIVE}"
+                "control_path", ssh.get_option("control_path") or f"%(directory)s/{name}"
             )
-            ssh.set_option("control_path", ssh.get_option("control_path") or "%(directory)s/%%C")
 
     def _stage_outside_the_home(self) -> None:
         """Root cannot read what is sent to a home on NFS with root_squash."""

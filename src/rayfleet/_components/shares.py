@@ -26,7 +26,7 @@ def changes(context: Context) -> Iterator[Change]:
     fleet, head = context.fleet, context.head
     hosts = [placed.host for placed in context.placements.values()]
     for path in fleet.settings.shared_paths:
-        seen = {host.shares.get(path, {}).get("marker") for host in (head, *hosts)}
+        seen = {host.shares[path]["marker"] for host in (head, *hosts) if path in host.shares}
         if len(seen) == 1 and all(seen) and all(host.has_our_service for host in hosts):
             continue
         marker, text = layout.marker(path, fleet.settings.name), secrets.token_hex(8)
