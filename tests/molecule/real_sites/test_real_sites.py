@@ -161,7 +161,7 @@ def test_an_old_rays_agent_takes_jobs_with_no_token_until_the_firewall_closes_it
         done = ssh(host, "python3 -", "mallory", stdin=SUBMIT_WITH_NO_TOKEN, expect=None)
         return done.stdout.strip() == "200"
 
-    assert submits("worker1")
+    until(lambda: submits("worker1"))  # the agent is up some time after its node
     assert "[port-open]" in words(site.play("site", "--check"))
     site.set("all", ray_firewall=True)
     site.play()

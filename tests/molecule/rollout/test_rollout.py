@@ -104,6 +104,7 @@ def test_a_pending_job_or_a_head_that_cannot_tell_refuses_a_restart(site):
     site.set("all", ray_protect_work=False)
     gcs = "$(pgrep -x gcs_server)"
     submit = """ray job submit --no-wait --submission-id=later --entrypoint-resources='{"x": 1}'"""
+    until(lambda: root("head", "ss -Hltn sport = :52365"))
     ssh("head", f"ray-run {submit} -- true")
     assert "the pending job later" in site.refused("restart")
     with meanwhile("head", f"kill -STOP {gcs}", f"kill -CONT {gcs}"):
