@@ -170,6 +170,7 @@ def test_a_wrong_token_and_another_version(site):
     assert (mismatch["host"], mismatch["actual"]) == ("worker2", "Ray 2.60.0 on Python 3.11.2")
 
 
+@pytest.mark.drill
 def test_a_full_disk_and_a_blocked_port_on_the_way_out(site):
     full = "mount -t tmpfs -o size=1m full /var/lib/ray; cp /dev/zero /var/lib/ray/filler"
     root("worker1", f"systemctl stop ray; {full}; {RESTART}")
@@ -179,6 +180,7 @@ def test_a_full_disk_and_a_blocked_port_on_the_way_out(site):
     assert "port 6379 (gcs) is blocked from worker2 to head" in blocked["message"]
 
 
+@pytest.mark.drill
 def test_nodes_that_look_alive_but_are_firewalled_or_frozen_fail_the_probe(site):
     root("worker1", blocking("input", 6473))
     root("worker2", "kill -STOP $(pgrep -x raylet)")

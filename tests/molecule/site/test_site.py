@@ -231,6 +231,7 @@ def test_prometheus_scrapes_every_node(site, tmp_path):
     assert until(all_up) == set(HOSTS)
 
 
+@pytest.mark.drill
 def test_an_app_comes_back_after_a_power_cut_and_one_that_is_down_is_reported(site):
     declare_app(site)
     before = starts(*HOSTS)
