@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
+from rayfleet._declare.software import FIRST_WITH_RESIZING
 from rayfleet._plan import command, stored
 from rayfleet._plan.entries import Entry, differing
 from rayfleet._plan.files import node_entries, start_arguments
@@ -16,7 +17,6 @@ from rayfleet._report import format_quantity
 from rayfleet._rollout.actions import Enable, Write
 from rayfleet._rollout.values import Change, Disruption, Stage
 
-FIRST_TO_RESIZE = Version("2.56.0")
 _FIXED_AT_START = ("GPU", "object_store_memory")
 _SIZED_BY_RAY = ("CPU", "GPU", "memory")
 _JUDGED_ELSEWHERE = {"--block", *command.OFFER_FLAGS, command.SPILL_FLAG}
@@ -139,7 +139,7 @@ def _goes_live(placed: Placement, running: Running, resized: Difference, context
         placed.settings.protect_work
         and context.request.verb == "converge"
         and running.started.revision is not None
-        and Version(placed.settings.version) >= FIRST_TO_RESIZE
+        and Version(placed.settings.version) >= FIRST_WITH_RESIZING
         and all(
             name not in _FIXED_AT_START and new is not None for name, (_, new) in resized.items()
         )
