@@ -66,8 +66,14 @@ def test_the_cluster_recovers(site, fault):
     before, started = node_ids(site.heals()), starts(*fault.renews)
     fault.inject()
     until(lambda: time.sleep(1) or restarted(started) == set(fault.renews), 2 * fault.target + 60)
-    after = node_ids(site.heals())
-    assert {host for host in before if after[host] != before[host]} == set(fault.renews)
+
+    def renewed():
+        after = node_ids(site.heals())
+        return {host for host in before if after[host] != before[host]}
+
+    # The head lists a node that has crashed as alive for a few seconds more.
+    until(lambda: renewed() >= set(fault.renews), 120)
+    assert renewed() == set(fault.renews)
 
 
 @pytest.mark.drill
