@@ -3,7 +3,9 @@
 import argparse
 import os
 import shutil
+import signal
 import sys
+import time
 
 from lab import fleet
 from lab.image import FLAVOURS
@@ -14,6 +16,9 @@ _ON_HOSTS = {
     "power-on": "boot again from the same disk",
     "unplug": "pull the network cables",
     "plug": "put the network cables back",
+    "freeze": "stop every process",
+    "thaw": "let them go on",
+    "reimage": "boot again from a bare disk",
 }
 
 
@@ -38,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
     for name, summary in _ON_HOSTS.items():
         commands.add_parser(name, help=summary).add_argument("hosts", nargs="+", metavar="NAME")
+    commands.choices["unplug"].add_argument("--for", type=float, dest="seconds", help="seconds")
     return parser
 
 
@@ -61,9 +67,13 @@ def _on_hosts(command: str, names: list[str]) -> None:
             host.power_off()
         elif command == "power-on":
             host.boot()
+        elif command == "reimage":
+            fleet.reimage(host.name)
+        elif command in ("freeze", "thaw"):
+            host.signal_all(signal.SIGSTOP if command == "freeze" else signal.SIGCONT)
         else:
             host.set_cable(plugged=command == "plug")
-    if command == "power-on":
+    if command in ("power-on", "reimage"):
         for name in names:
             fleet.wait_for_ssh(known[name])
 
@@ -87,6 +97,9 @@ def main() -> None:
         fleet.watch(args.owner)
     else:
         _on_hosts(args.command, args.hosts)
+        if seconds := getattr(args, "seconds", None):
+            time.sleep(seconds)
+            _on_hosts("plug", args.hosts)
 
 
 try:

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,51 +22,49 @@ class Fault:
     """The hosts whose nodes start afresh. All others keep theirs."""
 
 
-def _lab(*arguments: str) -> None:
+def lab(*arguments: str) -> None:
     run("env", "-C", Path(__file__).parent.parent, sys.executable, "-m", "lab", *arguments)
 
 
-def _root(host: str, command: str) -> None:
-    run("ssh", "-F", SSH_CONFIG, host, f"sudo sh -c {shlex.quote(command)}")
+def command(host: str, script: str) -> None:
+    run("ssh", "-F", SSH_CONFIG, host, f"sudo sh -c {shlex.quote(script)}")
 
 
-def _signal(host: str, name: str, process: str) -> Callable[[], None]:
-    return lambda: _root(host, f"kill -{name} $(pgrep -u ray {process})")
+def signal(host: str, name: str, process: str) -> Callable[[], None]:
+    return lambda: command(host, f"kill -{name} $(pgrep -u ray {process})")
 
 
 def _drain() -> None:
     node = "$(pgrep -a -x raylet | grep -o 'node_id=[0-9a-f]*' | head -1 | cut -d= -f2)"
     reason = "--reason DRAIN_NODE_REASON_PREEMPTION --reason-message test"
-    _root("worker1", f"ray-run ray drain-node --node-id {node} {reason}")
+    command("worker1", f"ray-run ray drain-node --node-id {node} {reason}")
 
 
 def _power_cut(*hosts: str) -> None:
-    _lab("power-off", *hosts)
+    lab("power-off", *hosts)
     for host in hosts:
-        _lab("power-on", host)
+        lab("power-on", host)
 
 
 def cut_off(seconds: float) -> None:
-    _lab("unplug", "worker1")
-    time.sleep(seconds)
-    _lab("plug", "worker1")
+    lab("unplug", "worker1", f"--for={seconds}")
 
 
 ALL = ("head", *WORKERS)
 FAULTS = (
-    Fault("raylet killed", _signal("worker1", "KILL", "-x raylet"), 15),
+    Fault("raylet killed", signal("worker1", "KILL", "-x raylet"), 15),
     Fault(
         "agent killed",
-        _signal("worker1", "KILL", "-f '^ray::Dashboard[A]|dashboard/agen[t].py' -n"),
+        signal("worker1", "KILL", "-f '^ray::Dashboard[A]|dashboard/agen[t].py' -n"),
         15,
     ),
     Fault("node drained", _drain, 15),
     Fault("worker power cut", lambda: _power_cut("worker1"), 15),
     Fault("worker cut off for 90 s", lambda: cut_off(90), 15),
-    Fault("GCS killed", _signal("head", "KILL", "-x gcs_server"), 30, ALL),
-    Fault("head restarted", lambda: _root("head", "systemctl restart --no-block ray"), 30, ALL),
+    Fault("GCS killed", signal("head", "KILL", "-x gcs_server"), 30, ALL),
+    Fault("head restarted", lambda: command("head", "systemctl restart --no-block ray"), 30, ALL),
     Fault("head power cut", lambda: _power_cut("head"), 30, ALL),
     Fault("all booted, the head last", lambda: _power_cut(*WORKERS, "head"), 30, ALL),
-    Fault("raylet frozen", _signal("worker1", "STOP", "-x raylet"), 75),
-    Fault("GCS frozen", _signal("head", "STOP", "-x gcs_server"), 120, ALL),
+    Fault("raylet frozen", signal("worker1", "STOP", "-x raylet"), 30),
+    Fault("GCS frozen", signal("head", "STOP", "-x gcs_server"), 30, ALL),
 )

@@ -72,6 +72,17 @@ def up(disks: dict[str, str], for_owner: int | None, *, replace: bool = False) -
     say(f"up: {', '.join(disks)}")
 
 
+def reimage(name: str) -> None:
+    """Boot a host from a bare disk, with the name, addresses and keys that it had."""
+    fleet = hosts()
+    fleet[name].power_off()
+    shutil.rmtree(fleet[name].folder)
+    bare = fleet[name] = Host(name, fleet[name].number, [fleet[name].image])
+    _HOSTS.write_text(json.dumps([asdict(host) for host in fleet.values()]))
+    bare.make_disk(_files(bare, list(fleet.values())))
+    bare.boot()
+
+
 def save(name: str) -> None:
     """Cut the power, keep the hosts' disks under a name, and remove the hosts."""
     fleet = list(hosts().values())

@@ -41,13 +41,16 @@ class Host:
     def namespace(self) -> str:
         return f"{PREFIX}-{self.name}"
 
-    def create(self, files: dict[str, str]) -> None:
+    def make_disk(self, files: dict[str, str]) -> None:
         for part in ("upper", "work", "root"):
             (self.folder / part).mkdir(parents=True)
         for path, content in files.items():
             target = self.folder / "upper" / path.lstrip("/")
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(content)
+
+    def create(self, files: dict[str, str]) -> None:
+        self.make_disk(files)
         run("ip", "netns", "add", self.namespace)
         inside = ["link set lo up"]
         outside = []
@@ -88,6 +91,11 @@ class Host:
     def power_off(self) -> None:
         kill(self.name)
         run(*self._flush_rules)
+
+    def signal_all(self, number: int) -> None:
+        for pid in members(self.name):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     @property
     def _flush_rules(self) -> tuple[str, ...]:
@@ -136,6 +144,10 @@ def kill(group: str = "") -> None:
     for cgroup in cgroups:
         for folder, _, _ in os.walk(cgroup, topdown=False):
             _remove(Path(folder), deadline)
+
+
+def members(group: str) -> list[int]:
+    return _members(cgroup_roots()[0] / PREFIX / group)
 
 
 def _members(cgroup: Path) -> list[int]:

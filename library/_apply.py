@@ -21,6 +21,7 @@ from ..module_utils import (
     removal,
     services,
     shares,
+    store,
 )
 from ..module_utils.ledger import Ledger
 
@@ -56,6 +57,11 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "AddPackages": building.add,
     "ShareToken": credentials.share_token,
     "PutToken": credentials.put_token,
+    "ShareFile": credentials.share_file,
+    "PutFile": credentials.put_file,
+    "InstallValkey": building.install_valkey,
+    "JoinStore": store.join,
+    "HandOver": store.hand_over,
     "MakeKey": credentials.make_key,
     "MakeAuthority": credentials.make_authority,
     "Sign": credentials.sign,

@@ -24,6 +24,7 @@ from ..module_utils import (
     network,
     services,
     shares,
+    store,
     system,
 )
 from ..module_utils.ledger import Ledger
@@ -45,12 +46,19 @@ _SHOWN = (
         layout.LOCK,
         layout.PEERS,
     ),
-    *(layout.UNDERWAY, layout.STARTED, layout.RESIZE, layout.MADE),
+    *(layout.UNDERWAY, layout.STARTED, layout.RESIZE, layout.MADE, layout.HEADS),
 )
-_LISTED = (layout.ETC, layout.APPS, layout.LIBEXEC, str(Path(layout.NODE_PEM).parent))
+_LISTED = (
+    layout.ETC,
+    layout.APPS,
+    layout.LIBEXEC,
+    layout.VALKEYS,
+    str(Path(layout.NODE_PEM).parent),
+)
 _SINGLE = (
     *(layout.ETC, layout.OPT, layout.CURRENT, layout.RAY_RUN, layout.UNDO, layout.WORKBENCH),
     *(layout.AUTHORITY, layout.ISSUED, layout.RUN, layout.LIBEXEC, layout.ENVS, *_SHOWN),
+    *(layout.STORE, layout.HEAD_TEMP, layout.LEADING),
     *(layout.TEMP, layout.GCS, layout.BOOTSTRAP, *layout.CACHES),
 )
 
@@ -60,7 +68,7 @@ def _files(ledger: Ledger, folders: list[str]) -> dict[str, dict[str, Any]]:
         *map(Path, (*_SINGLE, *folders)),
         *(path for folder in _LISTED for path in Path(folder).glob("*")),
         *Path(layout.ENVS).glob(f"*/lib/*/site-packages/{layout.PROFILING_HOOK}"),
-        *Path(layout.UNITS).glob("ray*.service"),
+        *(path for path in Path(layout.UNITS).glob("ray*.*") if not path.is_dir()),
     ]
     return {str(path): _file(path, ledger) for path in paths if os.path.lexists(path)}
 
@@ -71,7 +79,7 @@ def _file(path: Path, ledger: Ledger) -> dict[str, Any]:
     ours = ledger.owns(path) or str(path) in ledger.folders
     # Others' files may be large, or hold secrets. A backup may have brought the lock and the token.
     is_read = ours or str(path) in (layout.LOCK, layout.TOKEN)
-    is_shown = is_read and (str(path) in _SHOWN or path.suffix == ".service")
+    is_shown = is_read and (str(path) in _SHOWN or str(path.parent) == layout.UNITS)
     return {
         "mode": stat.S_IMODE(info.st_mode),
         "owner": user and user[0],
@@ -80,6 +88,7 @@ def _file(path: Path, ledger: Ledger) -> dict[str, Any]:
         "checksum": host.checksum(path) if is_read else None,
         "text": host.read_text(path) if is_shown else None,
         "ours": ours,
+        "modified": info.st_mtime,
     }
 
 
@@ -145,7 +154,11 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
         "wheels": [path.name for path in ledger.within(layout.WHEELS)],
         "pythons": [path.name for path in ledger.within(layout.PYTHONS)],
         "strangers": [str(p) for f in stores for p in Path(f).glob("*") if not ledger.owns(p)],
-        "units": services.states(layout.SERVICE, layout.FIREWALL_SERVICE, *services.app_units()),
+        "units": services.states(
+            layout.SERVICE, layout.FIREWALL_SERVICE, *services.app_units(), *services.other_units()
+        ),
+        "beacons": store.beacons() if store.primary() else {},
+        "primary": store.primary(),
         "token_flaw": credentials.token_flaw(),
         "certificate": credentials.certificate_in(layout.NODE_PEM),
         "trusted": credentials.certificate_in(layout.CA_PEM),

@@ -44,16 +44,18 @@ def _secrets() -> re.Pattern[bytes]:
 
 
 def _logs() -> Iterator[tuple[str, Path]]:
-    for session in sorted(Path(layout.TEMP).glob("session_2*"))[-_SESSIONS:]:
+    sessions = [(s.name, s) for s in sorted(Path(layout.TEMP).glob("session_2*"))[-_SESSIONS:]]
+    sessions += [("head", s) for s in sorted(Path(layout.HEAD_TEMP).glob("session_2*"))[-1:]]
+    for name, session in sessions:
         folder = session.resolve() / "logs"
         # Jobs can write here, and root must not follow their links to other files.
         files = [path for path in folder.glob("*") if path.is_file() and path.resolve() == path]
         files.sort(key=lambda path: (path.name.startswith(("worker-", "python-core-")), path.name))
-        yield from ((f"{session.name}/{path.name}", path) for path in files[:_FILES_PER_SESSION])
+        yield from ((f"{name}/{path.name}", path) for path in files[:_FILES_PER_SESSION])
 
 
 def _contents() -> Iterator[tuple[str, bytes]]:
-    for unit in (layout.SERVICE, *services.app_units()):
+    for unit in (layout.SERVICE, *services.app_units(), *services.other_units()):
         yield f"{unit}.journal", "\n".join(services.journal(unit, 5000, "short-iso")).encode()
     settings = (*Path(layout.UNITS).glob("ray*.service"), Path(layout.RECORD), Path(layout.LOCK))
     for name, path in (*((path.name, path) for path in settings), *_logs()):

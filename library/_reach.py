@@ -1,4 +1,4 @@
-"""Answers with the id of the host's present boot. Changes nothing."""
+"""Answers with the id of the host's present boot, and whether it leads. Changes nothing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import host
+from ..module_utils import host, layout
 
 DOCUMENTATION = """
 module: _reach
@@ -18,7 +18,12 @@ author: The rayfleet maintainers
 
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
-    module.exit_json(changed=False, boot=None if Path("/run/nologin").exists() else host.boot_id())
+    boot = None if Path("/run/nologin").exists() else host.boot_id()
+    standing = {
+        "is_head": host.read_map(layout.RECORD).get("role") == "head",
+        "leads": Path(layout.LEADING).exists(),
+    }
+    module.exit_json(changed=False, boot=boot, standing=standing)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import cluster_probe, credentials, host, layout, network, services
+from ..module_utils import cluster_probe, credentials, host, layout, network, services, store
 
 DOCUMENTATION = """
 module: _read_cluster
@@ -51,7 +51,7 @@ def _ask(head: tuple[str, int], request: Mapping[str, Any]) -> dict[str, Any]:
         return host.run_script(
             _python(),
             cluster_probe,
-            {**request, "notes": layout.NOTES},
+            {**request, "notes": layout.NOTES, "head_node": layout.HEAD_NODE},
             env={"PATH": os.defpath, "HOME": layout.HOME, "RAY_ADDRESS": address, **_IMPATIENT},
             user="ray",
             group="ray",
@@ -75,13 +75,23 @@ def read_cluster(request: Mapping[str, Any]) -> dict[str, Any]:
     node = host.read_map(layout.RECORD)
     if not (head := _head(node)):
         return {"error": "it has not been deployed"}
+    several: dict[str, Any] = {}
+    if head[0] == layout.FORWARDER and (heads := host.read_map(layout.HEADS)):
+        beacons = store.beacons()
+        leader = next((name for name, said in beacons.items() if said["state"] == "leader"), None)
+        if not leader:
+            is_down = {said["state"] for said in beacons.values()} <= {"waiting"}
+            return {"error": "no head leads", "heads": heads, "beacons": beacons, "no_gcs": is_down}
+        head = heads["addresses"][leader], heads["ports"]["gcs"]
+        several = {"beacons": beacons, "leader": leader}
     result = _ask(head, request)
     if "error" in result:
-        journal = services.journal(layout.SERVICE)
+        journal = services.journal(layout.HEAD_SERVICE if several else layout.SERVICE)
         return {**result, "journal": journal, "token_flaw": credentials.token_flaw()}
     apps, has_lock = services.states(*services.app_units()), Path(layout.LOCK).exists()
     return {
         **result,
+        **several,
         "cluster": node.get("cluster"),
         "damaged": [layout.LOCK] * (has_lock and "sets" not in host.read_map(layout.LOCK)),
         "underway": Path(layout.UNDERWAY).exists(),

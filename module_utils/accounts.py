@@ -57,7 +57,7 @@ def make(ledger: Ledger, uid: int | None) -> None:
 
 def set_uid(ledger: Ledger, uid: int) -> None:
     """Files first, so that a killed run leaves the old id to find them by."""
-    services.stop([layout.SERVICE, *services.app_units()])
+    services.stop([layout.SERVICE, *services.app_units(), *services.other_units()])
     old = pwd.getpwnam("ray").pw_uid
     ours = [path for path in (*ledger.made, *ledger.folders) if os.path.lexists(path)]
     owned = [path for path in (layout.HOME, *ours) if os.lstat(path).st_uid == old]

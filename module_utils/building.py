@@ -1,4 +1,4 @@
-"""The actions that build an environment from the controller's wheels, add to it, and mend it."""
+"""The actions that build an environment from the controller's wheels, mend it, and add Valkey."""
 
 from __future__ import annotations
 
@@ -62,6 +62,19 @@ def add(
         site = site_packages(env)
         bytecode.write(env / "bin/python", site, but=wanted.uncompiled, seconds=_SECONDS)
     wanted.save(env)
+
+
+def install_valkey(ledger: Ledger, version: str, delivery: Delivery) -> None:
+    target, (checksum,) = Path(layout.valkey(version)), delivery["checksums"].values()
+    if host.checksum(delivery["path"]) != checksum:
+        raise host.HostError("Valkey was damaged on its way; run the playbook again")
+    ledger.claim(target)
+    with _workbench(ledger, None) as bench:
+        unpacked = _unpack_archive(Path(delivery["path"]), bench / "valkey")
+        host.run(unpacked / "bin/valkey-server", "--version")
+        host.run("sync", "--file-system", unpacked, timeout=_SECONDS)
+        host.remove(target)
+        unpacked.rename(target)
 
 
 def _move_in(source: Path, target: Path) -> None:
@@ -159,10 +172,10 @@ def _unpack(ledger: Ledger, delivery: Delivery, bench: Path) -> None:
             if name.endswith(".whl"):
                 (bench / name).replace(place)
             elif not place.exists():
-                _unpack_python(bench / name, bench / "python").rename(place)
+                _unpack_archive(bench / name, bench / "python").rename(place)
 
 
-def _unpack_python(source: Path, target: Path) -> Path:
+def _unpack_archive(source: Path, target: Path) -> Path:
     with tarfile.open(source) as archive:
         # The controller has checked the archive's paths and links.
         archive.extraction_filter = lambda member, _: member

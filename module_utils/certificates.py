@@ -1,6 +1,6 @@
 """Makes keys and certificates. Runs under the cluster's Python, which has `cryptography`.
 
-A node's key never leaves the node, and the authority's key never leaves the head.
+A node's key never leaves the node, and the authority's key is kept on heads alone.
 """
 
 from __future__ import annotations
@@ -41,8 +41,9 @@ def issue(authority: str, subjects: dict[str, dict[str, str]], days: int) -> dic
 def _issue(authority: str, name: str, days: int, address: str, public_key: str) -> str:
     from cryptography import x509
 
-    # Ray's processes reach each other at the node's address and on loopback.
-    addresses = [x509.IPAddress(ip_address(ip)) for ip in sorted({address, "127.0.0.1"})]
+    # Ray's processes reach each other at the node's address, on loopback, and by the forwarder.
+    own = sorted({address, "127.0.0.1", "127.0.0.2"})
+    addresses = [x509.IPAddress(ip_address(ip)) for ip in own]
     names = x509.SubjectAlternativeName([*addresses, x509.DNSName("localhost")])
     issuer = x509.load_pem_x509_certificate(authority.encode()).subject
     return _sign(name, public_key, days, names, authority, issuer)

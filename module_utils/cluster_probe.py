@@ -42,14 +42,16 @@ def read(address: str, request: dict[str, Any]) -> dict[str, Any]:
     scheduler, notes = reply.cluster_resource_state, _stored(client, request["notes"])
     # Who holds a resource is told of a node that waits to shrink.
     wants_work = request["work"] or any(note.get("shrinking") for note in notes.values())
+    nodes = _nodes(client, state, scheduler)
+    head_nodes = {node["id"] for node in nodes if node["name"] == request["head_node"]}
     return {
         "ray_version": ray.__version__,
         "python_version": platform.python_version(),
-        "nodes": _nodes(client, state, scheduler),
+        "nodes": nodes,
         "notes": notes,
         "totals": state.cluster_resources(),
         "waiting": _waiting_work(scheduler, accessor) + _waiting_groups(accessor),
-        **(_work(client, accessor) if wants_work else {}),
+        **(_work(client, accessor, head_nodes) if wants_work else {}),
     }
 
 
@@ -150,20 +152,20 @@ def _waiting_groups(accessor: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _work(client: Any, accessor: Any) -> dict[str, Any]:
+def _work(client: Any, accessor: Any, head_nodes: set[str]) -> dict[str, Any]:
     actors = _actors(accessor, "ALIVE")
     # A submitted job has no actor yet while it is pending. Its driver runs beside that actor.
-    submitted = {
-        name: None
+    submitted: dict[str, dict[str, Any]] = {
+        name: {"address": None}
         for name, job in _stored(client, "job", JOB_INFO).items()
         if job["status"] == "PENDING"
     }
-    submitted.update(
-        (actor.name[len(JOB_ACTOR) :], actor.address.ip_address)
-        for actor in actors
-        if actor.name.startswith(JOB_ACTOR)
-    )
-    jobs = [{"name": name, "address": address} for name, address in submitted.items()]
+    for actor in (actor for actor in actors if actor.name.startswith(JOB_ACTOR)):
+        submitted[actor.name[len(JOB_ACTOR) :]] = {
+            "address": actor.address.ip_address,
+            "on_head_node": actor.address.node_id.hex() in head_nodes,
+        }
+    jobs = [{"name": name, **place} for name, place in submitted.items()]
     return {
         "jobs": _drivers(client) + jobs,
         "actors": [_actor(a) for a in actors if not a.name.startswith("_ray_internal_")],

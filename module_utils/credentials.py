@@ -42,6 +42,16 @@ def put_token(ledger: Ledger, token: str, journal: str | None = None) -> None:
     files.write(ledger, [files.secret(layout.TOKEN, token, take_over=True)], journal)
 
 
+def share_file(_: Ledger, path: str) -> dict[str, Any]:
+    return {path: Path(path).read_text()}
+
+
+def put_file(ledger: Ledger, path: str, content: str) -> None:
+    """The plan has refused a file that is someone else's."""
+    private = {"mode": 0o600, "group": "root"} if path == layout.AUTHORITY else {}
+    files.write(ledger, [files.secret(path, content, take_over=True, **private)])
+
+
 def _script(env: str, step: str, **arguments: object) -> dict[str, Any]:
     return host.run_script(f"{env}/bin/python", certificates, {"step": step, **arguments})
 

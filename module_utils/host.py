@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import json
 import os
+import pwd
 import shutil
 import subprocess
 from collections.abc import Container, Iterator, Mapping
@@ -110,6 +111,18 @@ def write(path: str | Path, content: str, mode: int, group: str = "root", uid: i
 def remove(path: str | Path) -> None:
     target = Path(path)
     shutil.rmtree(target) if target.is_dir() and not target.is_symlink() else target.unlink(True)
+
+
+@contextmanager
+def as_service() -> Iterator[None]:
+    """For work in folders where jobs could lay links for root to follow."""
+    os.setegid(grp.getgrnam("ray").gr_gid)
+    os.seteuid(pwd.getpwnam("ray").pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
 
 
 @contextmanager

@@ -8,6 +8,12 @@ FIREWALL_SERVICE = "ray-firewall.service"
 UNIT = f"{UNITS}/{SERVICE}"
 FIREWALL_UNIT = f"{UNITS}/{FIREWALL_SERVICE}"
 FIREWALL_DROPIN = f"{UNIT}.d/rayfleet-firewall.conf"
+FORWARDER_SERVICE = "ray-forwarder.service"
+HEAD_SERVICE = "ray-head.service"
+STORE_SERVICES = ("ray-store.service", "ray-sentinel.service")
+LEADER_TARGET = "ray-leader.target"
+LEADER_PATH = "ray-leader.path"
+HEAD_UNITS = (HEAD_SERVICE, *STORE_SERVICES, LEADER_PATH, LEADER_TARGET)
 RAY_RUN = "/usr/local/bin/ray-run"
 
 ETC = "/etc/ray"
@@ -23,8 +29,10 @@ TOKEN = f"{ETC}/token"
 NODE_PEM = f"{ETC}/tls/node.pem"
 CA_PEM = f"{ETC}/tls/ca.pem"
 NEXT_KEY = f"{ETC}/next-key.json"
+HEADS = f"{ETC}/heads.json"
 
-# On the head only.
+# On heads only.
+STORE_PEM = f"{ETC}/store.pem"
 AUTHORITY = f"{ETC}/ca/authority.pem"
 ISSUED = f"{ETC}/ca/issued"
 LOCK = f"{ETC}/lock.json"
@@ -36,9 +44,14 @@ CURRENT = f"{OPT}/current"
 ENVS = f"{OPT}/envs"
 WHEELS = f"{OPT}/wheels"
 PYTHONS = f"{OPT}/pythons"
+VALKEYS = f"{OPT}/valkey"
 WORKBENCH = f"{OPT}/scratch/rayfleet"
 LIBEXEC = f"{OPT}/libexec"
-SUPERVISOR_FILES = ("checks.py", "housekeeping.py", "layout.py", "steward.py", "supervisor.py")
+SUPERVISOR_FILES = (
+    *("checks.py", "housekeeping.py", "layout.py", "raystart.py"),
+    *("steward.py", "supervisor.py"),
+)
+FAILOVER_FILES = ("forwarder.py", "regent.py", "valkey.py")
 PROFILING_HOOK = "rayfleet-profiling.pth"  # among an environment's packages
 MADE = f"{OPT}/made.json"
 UNDO = f"{OPT}/undo.json"
@@ -46,6 +59,13 @@ UNDO = f"{OPT}/undo.json"
 HOME = "/var/lib/ray"
 TEMP = f"{HOME}/tmp"
 GCS = f"{HOME}/gcs"
+HEAD_TEMP = f"{HOME}/head"
+STORE = f"{HOME}/store"
+# Valkey and Sentinel write their standing into these, so they are seeded and then left alone.
+STORE_STATE = f"{STORE}/valkey.conf"
+SENTINEL_STATE = f"{STORE}/sentinel.conf"
+STORE_SOCKET = f"{STORE}/valkey.sock"
+SENTINEL_SOCKET = f"{STORE}/sentinel.sock"
 BOOTSTRAP = f"{HOME}/ray_bootstrap_config.yaml"
 CACHES = (f"{HOME}/.cache", f"{HOME}/.ray")
 
@@ -53,6 +73,7 @@ RUN = "/run/ray"
 STARTED = f"{RUN}/started.json"
 RESIZE = f"{RUN}/resize.json"
 FAILURES = f"{RUN}/failures"
+LEADING = "/run/ray-head/leading"
 RUN_LOCK = "/run/rayfleet.lock"
 
 # What the service reads as it starts, with the words for one that has changed since.
@@ -68,6 +89,11 @@ NOTES = "rayfleet"
 # The firewall drops datagrams to here, so sending one tells any user whether its rules are loaded.
 CANARY = ("127.0.0.86", 9)
 ROOM_TO_RUN = 256 << 20
+# With several heads: where every host finds the leader (Ray would rewrite 127.0.0.1), the name of
+# the node that only holds the GCS, and Sentinel's name for the store.
+FORWARDER = "127.0.0.2"
+HEAD_NODE = "(head)"
+STORE_NAME = "ray"
 
 
 def app_service(name: str) -> str:
@@ -76,6 +102,10 @@ def app_service(name: str) -> str:
 
 def app_name(service: str) -> str:
     return service.removeprefix("ray-app-").removesuffix(".service")
+
+
+def valkey(version: str) -> str:
+    return f"{VALKEYS}/{version}"
 
 
 def app_env(name: str) -> str:

@@ -102,7 +102,7 @@ def account_is_ours() -> bool:
 
 
 def _marked_units() -> list[Path]:
-    units = Path(layout.UNITS).glob("ray*.service")
+    units = Path(layout.UNITS).glob("ray*.*")
     return [unit for unit in units if "Managed by rayfleet" in (host.read_text(unit) or "")]
 
 
@@ -143,6 +143,9 @@ def _installed() -> Iterator[str | Path]:
     yield from (layout.TEMP, layout.GCS, layout.RUN, layout.WORKBENCH)
     yield from Path(layout.WORKBENCH).parent.glob("tmp" + "?" * 8)
     yield from (f"{layout.LIBEXEC}/{name}" for name in layout.SUPERVISOR_FILES)
+    if "majority" in host.read_map(layout.HEADS):
+        yield from (layout.HEADS, layout.STORE_PEM, layout.STORE, layout.HEAD_TEMP, layout.VALKEYS)
+        yield from (f"{layout.LIBEXEC}/{name}" for name in layout.FAILOVER_FILES)
     if "head_ip" in host.read_map(layout.RECORD):
         yield layout.UNIT  # even if a hand edit has taken its mark away
     for unit in _marked_units():

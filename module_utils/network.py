@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import re
 import socket
 import struct
 from collections.abc import Collection, Iterator
@@ -17,6 +18,7 @@ from .host import read_text
 _RTM_NEWADDR, _RTM_GETADDR, _REQUEST_DUMP = 20, 22, 0x301
 _IFA_LOCAL, _IFA_LABEL = 2, 3
 _LISTEN = "0A"
+_OURS = re.compile(r"/ray(-head|-store|-sentinel|-forwarder)?\.service")
 
 
 def addresses() -> list[tuple[str, str]]:
@@ -90,7 +92,7 @@ def listeners(ports: Collection[int]) -> list[dict[str, Any]]:
             name = (read_text(process / "comm") or "?").strip()
             holders[sockets[target]].update(
                 process=f"{name} (pid {process.name})",
-                ours="/ray.service" in (read_text(process / "cgroup") or ""),
+                ours=bool(_OURS.search(read_text(process / "cgroup") or "")),
             )
     return list(holders.values())
 

@@ -11,10 +11,13 @@ from . import layout
 from .host import HostError, read_text, run
 
 _PATIENCE = 90_000  # seconds: longer than any drain, which the unit itself limits
+_SINCE = "ExecMainStartTimestampMonotonic"
+_REVISIONS = ("RAYFLEET_APP_REVISION=", "RAYFLEET_HEAD_REVISION=")
 _PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,NRestarts,NeedDaemonReload,"
-    "StatusText,DropInPaths,ExecMainStartTimestampMonotonic"
+    f"StatusText,DropInPaths,{_SINCE}"
 )
+_OF_SERVICES = {"MainPID": "0", "NRestarts": "0", "StatusText": "", _SINCE: "0"}
 
 
 def has_systemd() -> bool:
@@ -23,6 +26,11 @@ def has_systemd() -> bool:
 
 def app_units() -> list[str]:
     return sorted(path.name for path in Path(layout.UNITS).glob("ray-app-*.service"))
+
+
+def other_units() -> list[str]:
+    """Those beside the node's, the firewall's and the apps' that this host has."""
+    return _installed([layout.FORWARDER_SERVICE, *layout.HEAD_UNITS])
 
 
 def states(*units: str) -> dict[str, dict[str, Any]]:
@@ -34,9 +42,10 @@ def states(*units: str) -> dict[str, dict[str, Any]]:
 
 
 def _state(unit: dict[str, str]) -> dict[str, Any]:
+    unit = {**_OF_SERVICES, **unit}
     process = Path("/proc", unit["MainPID"])
     environment = (read_text(process / "environ") or "").split("\0")
-    revisions = [entry for entry in environment if entry.startswith("RAYFLEET_APP_REVISION=")]
+    revisions = [entry for entry in environment if entry.startswith(_REVISIONS)]
     return {
         "installed": unit["LoadState"] == "loaded",
         "state": unit["ActiveState"],
@@ -44,7 +53,7 @@ def _state(unit: dict[str, str]) -> dict[str, Any]:
         "restarts": int(unit["NRestarts"]),
         "needs_reload": unit["NeedDaemonReload"] == "yes",
         "status": unit["StatusText"],
-        "uptime": time.monotonic() - int(unit["ExecMainStartTimestampMonotonic"]) / 1e6,
+        "uptime": time.monotonic() - int(unit[_SINCE]) / 1e6,
         "command": (read_text(process / "cmdline") or "").split("\0")[:-1],
         "revision": revisions[0].partition("=")[2] if revisions else None,
         "command_dropins": [

@@ -13,10 +13,10 @@
       vars:
         __ray_to_look: true
 
-    - name: Describe the head
+    - name: Describe the heads
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
-        tasks_from: on_head
+        tasks_from: on_heads
         public: false
       vars:
         __ray_title: Tell how the head is reached

@@ -13,6 +13,12 @@
       vars:
         __ray_to_look: true
 
+    - name: Find the head to ask
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: find_head
+        public: false
+
     - name: Write the files
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node

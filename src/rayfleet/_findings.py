@@ -80,6 +80,7 @@ class Code(StrEnum):
     DOWNLOAD_FAILED = "download-failed", Status.COULD_NOT_CHECK
     PLATFORM_UNKNOWN = "platform-unknown", Status.COULD_NOT_CHECK
     BUNDLE_DAMAGED = "bundle-damaged", Status.BAD_INPUT
+    BACKUP_UNUSABLE = "backup-unusable", Status.BAD_INPUT
     FORMAT_UNKNOWN = "format-unknown", Status.BAD_INPUT
     HEAD_NOT_READY = "head-not-ready", Status.BAD_INPUT
     WHOLE_CLUSTER_NEEDED = "whole-cluster-needed", Status.BAD_INPUT
@@ -92,6 +93,9 @@ class Code(StrEnum):
     HEAD_UNREACHABLE = "head-unreachable", Status.COULD_NOT_CHECK
     HEAD_DOWN = "head-down", Status.COULD_NOT_CHECK
     HEAD_REFUSES_TOKEN = "head-refuses-token", Status.COULD_NOT_CHECK
+    NO_LEADER = "no-leader", Status.COULD_NOT_CHECK
+    STANDBY_DOWN = "standby-down", Status.DRIFT
+    MAJORITY_AT_RISK = "majority-at-risk", Status.DRIFT
     NODE_MISSING = "node-missing", Status.DRIFT
     NODE_DEAD = "node-dead", Status.DRIFT
     NODE_DRAINING = "node-draining", Status.DRIFT

@@ -103,6 +103,8 @@ class Report:
     checked_at: float | None = None
     """When the cluster was looked at, in seconds since the epoch."""
     fits: Fits | None = None
+    leader: str | None = None
+    """The head that leads, or None if the cluster did not answer or was not asked."""
 
     @property
     def status(self) -> Status:
@@ -133,6 +135,7 @@ class Report:
             "hosts": hosts,
             "totals": totals,
             "findings": [finding.to_dict() for finding in self.findings],
+            **({"leader": self.leader} if self.kind == "verify" else {}),
             **({"fits": asdict(self.fits)} if self.fits else {}),
         }
 
@@ -155,4 +158,5 @@ class Report:
             declared_totals=data["totals"]["declared"],
             live_totals=data["totals"].get("live"),
             checked_at=data["checked_at"],
+            leader=data.get("leader"),
         )

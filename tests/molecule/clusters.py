@@ -61,6 +61,9 @@ SMALL = Cluster("small", INVENTORIES / "small", THREE, installed=HEAD_ONLY)
 DEFAULT = Cluster(
     "default", ROOT / "inventory/lab", (*THREE, "worker3"), deploy=deploy_with_molecule
 )
+THREE_HEADS = Cluster(
+    "three_heads", INVENTORIES / "three_heads", ("head", "head2", "head3", "worker1")
+)
 OLDEST = Cluster("oldest", INVENTORIES / "oldest", THREE)
 LOCKED_DOWN = Cluster(
     "locked_down",

@@ -56,23 +56,34 @@ def record_start() -> dict[str, Any]:
 
 def prepare_folders(node: Mapping[str, Any]) -> None:
     _place_temp(node["temp_dir"])
-    (TEMP / "ray_current_cluster").unlink(missing_ok=True)
-    sessions = sorted(TEMP.glob("session_2*"), key=lambda path: path.name)
+    if node["spill_dir"]:
+        Path(node["spill_dir"]).mkdir(exist_ok=True)
+        _remove_spilled(Path(node["spill_dir"]))
+    clear_out(TEMP)
+    if node["role"] == "head":
+        _prepare_head(node)
+
+
+def clear_out(temp: Path) -> None:
+    """Of what earlier starts have left in one of Ray's temp dirs."""
+    (temp / "ray_current_cluster").unlink(missing_ok=True)
+    sessions = sorted(temp.glob("session_2*"), key=lambda path: path.name)
     # The latest may be live: a worker that restarts rejoins the head's session.
-    old = [path for path in sessions if path.resolve() != LOGS.parent.resolve()]
+    old = [path for path in sessions if path.resolve() != (temp / "session_latest").resolve()]
     for session in old[:-OLD_SESSIONS_KEPT]:
         shutil.rmtree(session, ignore_errors=True)
     # Each start within a session adds numbered logs, which a crash loop would pile up.
-    numbered = [path for path in LOGS.glob("*") if re.fullmatch(r"\w+\.\d+\.\w{3}", path.name)]
+    logs = temp.glob("session_latest/logs/*")
+    numbered = [path for path in logs if re.fullmatch(r"\w+\.\d+\.\w{3}", path.name)]
     for log in sorted(numbered, key=lambda path: path.lstat().st_mtime)[:-RESTART_LOGS_KEPT]:
         log.unlink()
-    if node["spill_dir"]:
-        Path(node["spill_dir"]).mkdir(exist_ok=True)
-    for folder in (*sessions, *([node["spill_dir"]] if node["spill_dir"] else [])):
-        for spilled in Path(folder).glob("ray_spilled_objects*"):
-            shutil.rmtree(spilled, ignore_errors=True)
-    if node["role"] == "head":
-        _prepare_head(node)
+    for session in sessions:
+        _remove_spilled(session)
+
+
+def _remove_spilled(folder: Path) -> None:
+    for spilled in folder.glob("ray_spilled_objects*"):
+        shutil.rmtree(spilled, ignore_errors=True)
 
 
 def _place_temp(elsewhere: str | None) -> None:
@@ -86,12 +97,15 @@ def _place_temp(elsewhere: str | None) -> None:
         TEMP.symlink_to(elsewhere)
 
 
-def _prepare_head(node: Mapping[str, Any]) -> None:
-    # Without this file the head asks cloud metadata services where it runs.
-    bootstrap = Path(layout.BOOTSTRAP)
-    if not bootstrap.exists():
+def keep_from_the_cloud() -> None:
+    """Without this file the head asks cloud metadata services where it runs."""
+    if not (bootstrap := Path(layout.BOOTSTRAP)).exists():
         bootstrap.write_text("{}\n")
-    if node["storage"] == "memory":
+
+
+def _prepare_head(node: Mapping[str, Any]) -> None:
+    keep_from_the_cloud()
+    if node["storage"] != "disk":
         shutil.rmtree(layout.GCS, ignore_errors=True)
         return
     state = Path(layout.GCS, node["version"])
@@ -101,14 +115,14 @@ def _prepare_head(node: Mapping[str, Any]) -> None:
         shutil.rmtree(other)
 
 
-def prune_ended_logs() -> None:
+def prune_ended_logs(logs: Path = LOGS) -> None:
     """Ray keeps the logs of every worker process and job for as long as its session lasts."""
     in_use: set[Path] = set()
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # another user's, or one that has ended
             in_use |= {descriptor.resolve() for descriptor in (process / "fd").iterdir()}
     ended = []
-    for path in LOGS.resolve().rglob("*"):
+    for path in logs.resolve().rglob("*"):
         with suppress(OSError):
             info = path.lstat()
             if (
@@ -131,10 +145,10 @@ def share_log_folders() -> None:
         (LOGS / name).chmod(0o2770)
 
 
-def last_errors(since: float) -> Iterator[str]:
+def last_errors(since: float, logs: Path = LOGS) -> Iterator[str]:
     """What Ray's processes said in their own files, where `ray start` says only "timed out"."""
     for pattern in ("raylet*", "gcs_server*", "dashboard_agent*.err"):
-        for path in LOGS.glob(pattern):
+        for path in logs.glob(pattern):
             with suppress(OSError), path.open("rb") as log:
                 if path.stat().st_mtime < since:
                     continue

@@ -44,6 +44,7 @@ class Steward:
     ) -> None:
         self._name, self._command, self._started, self._checks = name, command, started, checks
         self._totals = offer_of(without(command, checks.withdrawn))
+        self._certificate = _certificate() if os.environ.get("RAY_USE_TLS") else None
         self._noted: tuple[str, int] | None = None
 
     def tend(self, client: Any, node_id: str | None) -> None:
@@ -59,6 +60,7 @@ class Steward:
             "checks": self._checks.report(),
             "damaged": self._damaged(),
             "low_on_room": _low_on_room(),
+            "certificate": self._certificate,
         }
         state = (json.dumps(note), 0 if node_id else int(time.time() / _REFRESH))
         if state != self._noted:
@@ -84,6 +86,11 @@ class Steward:
             damaged.append(layout.RECORD)
         token = self._started["files"].get(layout.TOKEN)
         return damaged + [layout.TOKEN] * bool(token and token != checksum(layout.TOKEN))
+
+
+def _certificate() -> str:
+    """It follows the key in their file."""
+    return "".join(Path(layout.NODE_PEM).read_text().partition("-----BEGIN CERTIFICATE")[1:])
 
 
 def _firewall_is_open() -> bool:

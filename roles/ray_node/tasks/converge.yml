@@ -1,7 +1,7 @@
 ---
 # The order of the phases is in rayfleet/_rollout/order.py.
-- name: Observe the head
-  ansible.builtin.import_tasks: on_head.yml
+- name: Observe the heads
+  ansible.builtin.import_tasks: on_heads.yml
   vars:
     __ray_title: Look at the head
     __ray_do: observe
@@ -11,7 +11,7 @@
   rayfleet.cluster._step:
     do: observe
   when:
-    - inventory_hostname != groups.ray_head[0]
+    - inventory_hostname not in groups.ray_head
     - lookup('rayfleet.cluster._run', 'questions', inventory_hostname)
 
 - name: Plan

@@ -5,7 +5,7 @@
     do: "{{ __ray_do }}"
     arguments: "{{ __ray_with | default({}) }}"
   run_once: true
-  delegate_to: "{{ groups.ray_head[0] }}"
+  delegate_to: "{{ __ray_head }}"
   vars:
     # Ansible renders the head's ansible_host and ansible_user with this name, not with the head's.
-    inventory_hostname: "{{ groups.ray_head[0] }}"  # noqa: var-naming[read-only]
+    inventory_hostname: "{{ __ray_head }}"  # noqa: var-naming[read-only]

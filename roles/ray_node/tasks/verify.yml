@@ -1,5 +1,8 @@
 ---
 # A cluster that matches costs one trip, to the head. Other hosts are visited only to explain.
+- name: Find the head to ask
+  ansible.builtin.import_tasks: find_head.yml
+
 - name: Compare
   ansible.builtin.import_tasks: on_head.yml
   vars:

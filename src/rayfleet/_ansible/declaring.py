@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rayfleet._ansible import store
@@ -55,12 +56,12 @@ def declare(
         store.clear()
     store.put("run", Run(_without_secrets(fleet) if to_look else fleet, request))
     store.put_all("may-be-off", {n: True for n in request.scope if _may_be_off(run, request, n)})
-    store.tell_playbook(gather_facts=fleet.settings.gather_facts)
+    store.tell_playbook(gather_facts=fleet.settings.gather_facts, head=fleet.head)
     if not to_look:
         # How many actors fit is judged again on the hosts, with their real CPUs.
         step.warn(f for f in fleet.findings if f.code != Code.MORE_UNITS_THAN_CPUS)
         more = {"reboot": request.only_if_required}
-        wanted = (name for name in (fleet.head, *request.scope) if name in fleet.nodes)
+        wanted = (name for name in (*fleet.heads, *request.scope) if name in fleet.nodes)
         store.put_all(
             "questions", {n: questions(fleet.nodes[n], fleet.settings) | more for n in wanted}
         )
@@ -75,7 +76,7 @@ def check(step: Step) -> Result:
 
 def _may_be_off(run: Run, request: Request, name: str) -> bool:
     node = run.fleet.nodes[name]
-    return bool(node.hold) or node.optional or request.verb == "remove"
+    return bool(node.hold) or node.optional or request.verb in ("remove", "move", "restore")
 
 
 def _as_asked(run: Run, asked: Mapping[str, Any]) -> Request:
@@ -91,7 +92,31 @@ def _as_asked(run: Run, asked: Mapping[str, Any]) -> Request:
     refuse_errors(replace(finding, host=None) for finding in problems.findings)
     if request.verb == "remove":
         request = replace(request, scope=_chosen_workers(run, asked.get("workers", "")))
+    if request.verb == "move":
+        request = replace(request, leader=_chosen_leader(run.fleet, str(asked["leader"])))
+    if request.verb == "restore":
+        request = replace(request, backup=backup_path(asked["backup"]))
+    if request.verb == "move":
+        request = replace(request, scope=[n for n in request.scope if n in run.fleet.heads])
     return replace(request, confirmed=str(asked.get("confirmed", "")))
+
+
+def backup_path(given: str) -> Path:
+    if not given:
+        hint = "Name the archive: `-e ray_backup=FILE`."
+        raise RefusalError(Finding(Code.CONFIRMATION_NEEDED, None, "no file is named", hint))
+    return Path(str(given)).expanduser().resolve()
+
+
+def _chosen_leader(fleet: Fleet, name: str) -> str:
+    if not fleet.settings.failover:
+        message, hint = "this cluster has one head", "List 3 or 5 hosts in ray_head, and run site."
+        raise RefusalError(Finding(Code.HEAD_COUNT, None, message, hint))
+    if name not in fleet.heads:
+        message = "is not a head" if name else "no head is named"
+        hint = f"Name one of {', '.join(fleet.heads)}: `-e ray_leader={fleet.heads[-1]}`."
+        raise RefusalError(Finding(Code.HOST_UNKNOWN, name or None, message, hint))
+    return name
 
 
 def _chosen_workers(run: Run, names: str | Sequence[str]) -> tuple[str, ...]:
@@ -99,7 +124,7 @@ def _chosen_workers(run: Run, names: str | Sequence[str]) -> tuple[str, ...]:
     hint = "Name workers that are still in the inventory: `-e ray_remove=worker2,worker3`."
     if not chosen:
         raise RefusalError(Finding(Code.CONFIRMATION_NEEDED, None, "no worker is named", hint))
-    workers = set(run.request.scope) - {run.fleet.head}
+    workers = set(run.request.scope) - set(run.fleet.heads)
     refuse_errors(
         Finding(Code.HOST_UNKNOWN, name, "is not a worker of this run", hint)
         for name in chosen
@@ -117,6 +142,7 @@ def _without_secrets(fleet: Fleet) -> Fleet:
         index_url=None,
         extra_index_urls=(),
         python_mirror=None,
+        conda_channel="",
     )
     nodes = {
         n: replace(node, env={}, checks={}, packages=Packages()) for n, node in fleet.nodes.items()

@@ -1,11 +1,13 @@
-"""The steps that write files on the controller: the log archive and Prometheus's settings."""
+"""The steps that write files on the controller: logs, a backup, and Prometheus's settings."""
 
 import base64
 import tarfile
 import time
 from pathlib import Path
 
+from rayfleet import _backup
 from rayfleet._ansible import store
+from rayfleet._ansible.declaring import backup_path
 from rayfleet._ansible.step import HostLostError, Result, Step
 from rayfleet._packages.cache import appearing
 from rayfleet._verify import monitoring
@@ -32,6 +34,16 @@ def archive_logs(step: Step, folder: str = ".") -> Result:
                     for member in part:
                         archive.addfile(member, part.extractfile(member))
         step.say(f"Wrote {path}")
+    return {"changed": True, "path": str(path)}
+
+
+def write_backup(step: Step, file: str = "") -> Result:
+    fleet, path = step.current.fleet, backup_path(file)
+    step.conceal_answers()
+    backup = _backup.of_head(fleet, step.head_module("_read_secrets", {})["secrets"])
+    if not step.check_mode:
+        backup.write(path)
+        step.say(f"Wrote {path}. It holds the cluster's secrets: keep it as you would keep those.")
     return {"changed": True, "path": str(path)}
 
 

@@ -1,9 +1,11 @@
 """The steps that look at hosts and decide what to do on them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from rayfleet import _layout as layout
 from rayfleet._ansible import rolling, store
 from rayfleet._ansible.step import HostLostError, Result, Step, head_unreachable
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
@@ -30,8 +32,30 @@ def reach(step: Step) -> Result:
     return {"ansible_facts": answer.get("ansible_facts", {})}
 
 
+def find_head(step: Step) -> Result:
+    """Delegated to each of several heads in turn, until the leader has answered."""
+    if step.host == step.current.fleet.heads[0]:
+        store.put("head-rank", ())  # the lead may have moved since the plan
+    if store.get("head-rank") == (True, True) or store.has("lost", step.host):
+        return {}
+    with suppress(HostLostError):
+        standing = step.module("_reach", {}, _REACH_SECONDS)["standing"]
+        _consider(step, (standing["is_head"], standing["leads"]))
+    return {}
+
+
+def _consider(step: Step, rank: tuple[bool, ...]) -> bool:
+    """Makes this task's host the head that the run talks to, if none before it was as good."""
+    if is_best := rank > (store.get("head-rank") or ()):
+        run = store.get("run")
+        store.put("head-rank", rank)
+        store.put("run", replace(run, fleet=replace(run.fleet, head=step.host)))
+        store.tell_playbook(head=step.host)
+    return is_best
+
+
 def observe(step: Step, head: bool = False) -> Result:
-    """Looks at this host; or with `head`, at the head, to which the task is delegated."""
+    """Looks at this host; or with `head`, at a head, to which the task is delegated."""
     if store.has("lost", step.host):
         return {}
     asked = (store.get("questions", step.host) or {}) | {"head_address": store.get("head-address")}
@@ -44,10 +68,12 @@ def observe(step: Step, head: bool = False) -> Result:
     store.put("observed", host, step.host)
     if not head:
         return answer  # where Ansible notes the Python that it found
-    run = step.current
-    store.put(
-        "head-address", head_address(run.fleet, host, is_target=host.name in run.request.scope)
-    )
+    is_head = host.record is not None and host.record.role == "head"
+    kept = (path in host.files for path in (layout.LOCK, layout.STORE_PEM, layout.LEADING))
+    if _consider(step, (is_head, *kept)) or step.host == step.current.fleet.head:
+        run = store.get("run")
+        is_target = host.name in run.request.scope
+        store.put("head-address", head_address(run.fleet, host, is_target=is_target))
     return {}
 
 
@@ -58,7 +84,7 @@ def _lost(step: Step, error: HostLostError) -> Result:
 
 def _observed(step: Step) -> dict[str, Host]:
     run = step.current
-    hosts = {name: store.get("observed", name) for name in (run.fleet.head, *run.request.scope)}
+    hosts = {name: store.get("observed", name) for name in (*run.fleet.heads, *run.request.scope)}
     return {name: host for name, host in hosts.items() if host}
 
 
@@ -73,7 +99,8 @@ def plan(step: Step, settle: float) -> Result:
         step.refusal = "Refused, with only system packages installed."
     rollout = planning.plan(fleet, request, hosts, guard)
     step.warn(rollout.warnings)
-    lost = [verdict.lost_host(fleet, request, *why) for why in store.get_all("lost").items()]
+    missed = (why for why in store.get_all("lost").items() if why[0] in fleet.nodes)
+    lost = [verdict.lost_host(fleet, request, *why) for why in missed]
     told = telling.document(rollout, guard, [*ignored_input(fleet), *rollout.warnings, *lost])
     step.say(*told["text"])
     step.report(plan=told)

@@ -10,7 +10,14 @@ from typing import Any, Literal
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import HostLostError, Result, Step
-from rayfleet._rollout.actions import Action, Answers, InstallSystemPackages, Reboot, ShareToken
+from rayfleet._rollout.actions import (
+    Action,
+    Answers,
+    InstallSystemPackages,
+    Reboot,
+    ShareFile,
+    ShareToken,
+)
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Outcome, Progress
 
@@ -40,7 +47,7 @@ class Errand:
                 if not isinstance(action, InstallSystemPackages)
             ],
             [name for a in actions if isinstance(a, InstallSystemPackages) for name in a.names],
-            any(isinstance(action, ShareToken) for action in actions),
+            any(isinstance(action, ShareToken | ShareFile) for action in actions),
             sum(action.seconds for action in actions if isinstance(action, Reboot)),
         )
 

@@ -32,6 +32,8 @@ _ANSWERS = (
     "examined",
     "packed",
     "monitoring",
+    "standing",
+    "secrets",
     "ansible_facts",
 )
 _IN_THE_HOME = "~/.ansible/tmp"

@@ -10,6 +10,7 @@ _STEPS: tuple[Callable[..., Result], ...] = (
     declaring.declare,
     declaring.check,
     planning.reach,
+    planning.find_head,
     planning.observe,
     planning.plan,
     planning.bundle,
@@ -23,6 +24,7 @@ _STEPS: tuple[Callable[..., Result], ...] = (
     exporting.fetch_logs,
     exporting.archive_logs,
     exporting.write_monitoring,
+    exporting.write_backup,
 )
 _BY_NAME = {step.__name__: step for step in _STEPS}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from rayfleet._ansible import rolling, store
@@ -31,10 +32,11 @@ class Verify(Step):
         )
         run = read_run(self)
         refuse_errors(run.fleet.findings)
-        if self.host != run.fleet.head:
+        if self.host not in run.fleet.heads:
             hint = 'Add `run_once: true` and `delegate_to: "{{ groups.ray_head[0] }}"`.'
             message = "rayfleet.cluster.verify must run on the head"
             raise RefusalError(Finding(Code.HOST_UNKNOWN, self.host, message, hint))
+        run = replace(run, fleet=replace(run.fleet, head=self.host))
         how = Looking(asked["wait"], asked["probe"] and not self.check_mode, asked["strict"])
         report = verdict.final_report(self.head(run.fleet), run.request, None, {}, how)
         # This visits no other host, so an optional one with no node is taken to be off.

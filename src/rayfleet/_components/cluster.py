@@ -1,7 +1,7 @@
 """What no host can change alone, since old and new cannot be in one cluster."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -28,10 +28,11 @@ class Shared:
     """What the head is to have noted while this run goes on."""
 
     @classmethod
-    def of(cls, context: Context, credentials: Credentials) -> Self:
+    def of(cls, context: Context, credentials: Credentials, more: Iterable[str]) -> Self:
+        """`more` are the differences that other components have found."""
         head, to_be = context.head, context.head_to_be
         versions = list(_versions(context))
-        differences = [*versions, *_others(context, credentials)]
+        differences = [*versions, *_others(context, credentials), *more]
         underway = replace(head.underway or Underway(), replaces=credentials.replaces)
         if versions and head.record and not underway.journal and not context.request.as_role:
             is_same_head = head.record.role == to_be.role
@@ -52,7 +53,7 @@ class Shared:
     def check(self) -> Iterator[Finding]:
         context, fleet, request = self.context, self.context.fleet, self.context.request
         what = ", ".join(self.differences) or (context.head.underway and "an interrupted change")
-        needed = {*request.left_out, fleet.head}
+        needed = {*request.left_out, *fleet.heads}
         if self.journal or (self.new_version and not request.as_role):
             # A host that is on hold, or optional and off, is brought up to date when it returns.
             needed.update(
@@ -100,9 +101,10 @@ class Shared:
         yield from (Change(head.name, why, disruption=Disruption.CLUSTER) for why in reasons)
         for name in context.placements.keys() - restarting - {head.name} if reasons else ():
             yield Change(name, "the head starts afresh", disruption=Disruption.NODE)
-        if self.underway.journal or self.underway.replaces:
-            yield Change(head.name, "note what is under way", [note(self.underway)], Stage.ISSUE)
-            yield Change(head.name, "note that it is done", [note(Underway())], Stage.FINISH)
+        is_noted = self.underway.journal or self.underway.replaces
+        for name in (keeper.name for keeper in context.keepers if is_noted):
+            yield Change(name, "note what is under way", [note(self.underway)], Stage.ISSUE)
+            yield Change(name, "note that it is done", [note(Underway())], Stage.FINISH)
 
 
 def note(underway: Underway) -> Write:
@@ -133,7 +135,9 @@ def _others(context: Context, credentials: Credentials) -> Iterator[str]:
         return
     if old.role != new.role:
         yield "a worker becomes the head"
-    if old.head_address != new.head_address:
+    if old.failover != new.failover:
+        yield "one head becomes several" if new.failover else "several heads become one"
+    elif old.head_address != new.head_address:
         yield f"the head's address: {old.head_address} -> {new.head_address}"
     for name, was, now in (
         ("ray_auth", old.auth, settings.auth),

@@ -8,6 +8,7 @@ from rayfleet._packages.supply import Supply
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import Placement
 from rayfleet._plan.stored import Record
+from rayfleet._plan.survey import newest
 from rayfleet._rollout.values import Request
 
 
@@ -16,7 +17,7 @@ class Context:
     fleet: Fleet
     request: Request
     hosts: Mapping[str, Host]
-    """All that answered: those of the run, and the head."""
+    """All that answered: those of the run, and the heads."""
     placements: Mapping[str, Placement]
     """The hosts of the run that are to have a node, the head first."""
     head_to_be: Record
@@ -27,3 +28,12 @@ class Context:
     @property
     def head(self) -> Host:
         return self.hosts[self.fleet.head]
+
+    @property
+    def keepers(self) -> list[Host]:
+        """The heads on which this run can keep the cluster's files."""
+        names = (n for n in self.fleet.heads if n == self.fleet.head or n in self.placements)
+        return [self.hosts[name] for name in names]
+
+    def newest(self, path: str) -> Host:
+        return newest(path, self.fleet, self.hosts)

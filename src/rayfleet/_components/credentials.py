@@ -52,7 +52,7 @@ class Credentials:
                 )
                 hint = "Give ray_auth_token a new value first."
                 raise RefusalError(Finding(Code.VALUE_INVALID, head.name, message, hint))
-            replaces = tuple(filter(None, (on_head, authority)))
+            replaces = tuple(filter(None, (on_head, authority, head.checksum(layout.STORE_PEM))))
         if on_head in replaces:
             token = token or secrets.token_hex(32)
         checksum = _digest.of_text(token) if token else on_head
@@ -113,6 +113,15 @@ class Credentials:
             ]
             reason = f"{'make an authority, and ' * is_new}sign the certificates"
             yield Change(head, reason, issue, Stage.ISSUE)
+        if settings.tls:
+            yield from self._copies_of_authority()
+
+    def _copies_of_authority(self) -> Iterator[Change]:
+        head, path = self.context.fleet.head, layout.AUTHORITY
+        for host in self.context.keepers:
+            if host.name != head and (not self.authority or host.authority != self.authority):
+                yield Change(head, "hand out the authority", [do.ShareFile(path)], Stage.ISSUE)
+                yield Change(host.name, "keep the authority", [do.PutFile(head, path)], Stage.ADMIT)
 
     def _certificate_fault(self, placed: Placement) -> str | None:
         """Why the node needs a new certificate, if it does."""
@@ -130,8 +139,10 @@ class Credentials:
             names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
         except (ValueError, x509.ExtensionNotFound):
             return "it is damaged"
-        if placed.address not in map(str, names.value.get_values_for_type(x509.IPAddress)):
-            return f"it is not for {placed.address}"
+        listed = set(map(str, names.value.get_values_for_type(x509.IPAddress)))
+        for address in (placed.address, *[layout.FORWARDER] * placed.node.failover):
+            if address not in listed:
+                return f"it is not for {address}"
         days_left = (certificate.not_valid_after_utc - datetime.now(UTC)).total_seconds() / 86400
         if days_left < placed.settings.tls_days / 3:
             return f"it has {max(0, round(days_left))} days left"

@@ -10,7 +10,7 @@ from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
 from rayfleet._declare.exposure import agent_takes_any_job
-from rayfleet._declare.network import listening_ports, single_ports
+from rayfleet._declare.network import listening_ports, port_ranges, single_ports
 from rayfleet._declare.spec import Settings
 from rayfleet._findings import Code, Finding
 from rayfleet._plan import stored, templates
@@ -32,7 +32,10 @@ class Firewall:
 
     @classmethod
     def of(cls, context: Context) -> Self:
-        fleet, noted = context.fleet, stored.from_json(context.head.text(layout.PEERS))
+        fleet, noted = (
+            context.fleet,
+            stored.from_json(context.newest(layout.PEERS).text(layout.PEERS)),
+        )
         # With no format, the file is the map itself. A host's name may be "format" too.
         known = noted["peers"] if isinstance(noted.get("peers"), dict) else noted
         placed = {name: placement.address for name, placement in context.placements.items()}
@@ -55,13 +58,13 @@ class Firewall:
                 message = "has no nft program, which ray_firewall needs"
                 yield Finding(Code.NO_NFTABLES, placed.name, message, "Install nftables there.")
             for port in found.get("ssh_ports", ()):
-                in_range = ports["worker_min"] <= port <= ports["worker_max"]
+                in_range = any(low <= port <= high for low, high in port_ranges(ports).values())
                 if in_range or port in single_ports(ports).values():
                     message = f"SSH listens on {port}, which the firewall would close as Ray's"
                     hint = "Move Ray's ports out of its way with ray_ports."
                     yield Finding(Code.PORT_IN_USE, placed.name, message, hint)
             admitted = self.known.get(placed.name) == placed.address or self._listed(placed.address)
-            if not (reaches_all or admitted or placed.node.is_head):
+            if not (reaches_all or admitted or placed.node.is_sole_head):
                 yield Finding(
                     Code.WHOLE_CLUSTER_NEEDED,
                     placed.name,

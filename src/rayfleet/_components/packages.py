@@ -146,17 +146,16 @@ class Choice:
         )
         if adds is not None:
             return AddPackages(self.name, [wheel.name for wheel in new], manifest, delivery)
-        found, keep = (
-            self.found.packages if self.found else None,
-            list(filter(None, [host.running_env])),
-        )
+        found = self.found.packages if self.found else None
+        keep = list(filter(None, map(host.env_of, (layout.SERVICE, layout.HEAD_SERVICE))))
         return Build(self.name, placed.python.path, manifest, found, keep, delivery)
 
 
 def lock_changes(context: Context) -> Iterator[Change]:
     lock = Entry(layout.LOCK, content=context.supply.lock.to_json(), take_over=True)
-    if differing([lock], context.head):
-        yield Change(context.fleet.head, "keep the package lock", [Write([lock])], Stage.COMMIT)
+    for head in context.keepers:
+        if differing([lock], head):
+            yield Change(head.name, "keep the package lock", [Write([lock])], Stage.COMMIT)
 
 
 def unusable_libraries(packages: Iterable[str]) -> list[str]:

@@ -308,7 +308,7 @@ CLUSTER_WIDE = {
         "ray_head_storage",
         lambda value: one_of("memory", "disk")(as_text(value).lower()),
         "Where the head keeps its state. With `disk` (Ray 2.57.0 or later), workers and "
-        "detached actors survive its restart.",
+        "detached actors survive its restart. Several heads replicate it, whatever this says.",
         is_text=True,
     ),
     "apps": Variable(
@@ -370,6 +370,15 @@ CLUSTER_WIDE = {
         unset="uv's source",
         secret=True,
         is_text=True,
+    ),
+    "conda_channel": Variable(
+        "ray_conda_channel",
+        _url,
+        "The conda channel that the controller fetches Valkey from, for several heads.",
+        unset="conda-forge",
+        secret=True,
+        is_text=True,
+        reserved=False,
     ),
 }
 

@@ -9,11 +9,11 @@ from packaging.version import Version
 
 from rayfleet._declare.exposure import check_exposure
 from rayfleet._declare.groups import check_outsiders, mistyped_group_vars
-from rayfleet._declare.network import HEAD_PORTS
-from rayfleet._declare.node import HostVariables, read_host
+from rayfleet._declare.network import SAME_ON_ALL_HOSTS
+from rayfleet._declare.node import HostVariables, in_cluster, read_host
 from rayfleet._declare.settings import agree, check_settings, consult
-from rayfleet._declare.software import FIRST_WITH_RESIZING
-from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP, Fleet, NodeSpec, Settings
+from rayfleet._declare.software import FIRST_WITH_FAILOVER, FIRST_WITH_RESIZING
+from rayfleet._declare.spec import HEAD_GROUP, REPLICATED, WORKER_GROUP, Fleet, NodeSpec, Settings
 from rayfleet._findings import Code, Finding, some_of
 
 MAX_HOSTS = 5000
@@ -39,14 +39,19 @@ def declare(
     # Copied, since values that are read on demand keep all of Ansible's variables alive.
     chosen = (variables_of_host(name) for name in members if only is None or name in only)
     hosts = [replace(host, values=dict(host.values)) for host in chosen]
-    readings = [read_host(host, "head" if host.name == head else "worker") for host in hosts]
-    nodes = {reading.spec.name: reading.spec for reading in readings}
-    opinions, of_others = consult((n for n in members if n not in nodes), variables_of_host, hosts)
+    readings = [read_host(host, "head" if host.name in heads else "worker") for host in hosts]
+    others = (name for name in members if only is not None and name not in only)
+    opinions, of_others = consult(others, variables_of_host, hosts)
     opinions |= {reading.spec.name: reading.opinions for reading in readings}
     settings, disagreements = agree({name: opinions.get(name, {}) for name in members})
+    if len(heads) > 1:
+        settings = replace(settings, head_storage=REPLICATED)
+    readings = [in_cluster(reading, settings) for reading in readings]
+    nodes = {reading.spec.name: reading.spec for reading in readings}
     findings = (
         *check_outsiders(groups, variables_of_host if only is None else None),
         *mistyped_group_vars({host.base for host in hosts}, groups),
+        *_check_heads(heads, settings),
         *_check_groups(heads, workers),
         *(finding for reading in readings for finding in reading.findings),
         *of_others,
@@ -63,14 +68,25 @@ def declare(
             if isinstance(node.node_ip, IPv4Address)
         ),
     )
-    return Fleet(settings, head, nodes, members, tuple(findings))
+    return Fleet(settings, head, nodes, members, tuple(findings), tuple(heads))
+
+
+def _check_heads(heads: Sequence[str], settings: Settings) -> Iterator[Finding]:
+    if len(heads) not in (1, 3, 5):
+        found = f"{len(heads)} hosts: {some_of(heads)}" if heads else "no host"
+        if len(heads) in (2, 4):
+            found += (
+                f". A leader needs a majority, so {len(heads)} heads survive no more losses than "
+                f"{len(heads) - 1}, and have one more that can fail"
+            )
+        hint = f"Put 1, 3 or 5 hosts in {HEAD_GROUP}, and the others in {WORKER_GROUP}."
+        yield Finding(Code.HEAD_COUNT, None, f"the group {HEAD_GROUP} has {found}", hint)
+    elif settings.failover and Version(settings.version) < FIRST_WITH_FAILOVER:
+        message = f"several heads need Ray {FIRST_WITH_FAILOVER} or later, not {settings.version}"
+        yield Finding(Code.HEAD_COUNT, None, message, "Raise ray_version, or list one head.")
 
 
 def _check_groups(heads: Sequence[str], workers: Sequence[str]) -> Iterator[Finding]:
-    if len(heads) != 1:
-        found = f"{len(heads)} hosts: {some_of(heads)}" if heads else "no host"
-        hint = f"Put exactly one host in {HEAD_GROUP}, and the others in {WORKER_GROUP}."
-        yield Finding(Code.HEAD_COUNT, None, f"the group {HEAD_GROUP} has {found}", hint)
     for host in sorted(set(heads) & set(workers)):
         yield Finding(
             Code.HOST_IN_BOTH_GROUPS,
@@ -98,14 +114,14 @@ def _check_head_ports(nodes: Mapping[str, NodeSpec], head: str) -> Iterator[Find
     if head not in nodes:
         return
     for node in nodes.values():
-        for name in HEAD_PORTS:
+        for name in filter(nodes[head].ports.__contains__, SAME_ON_ALL_HOSTS):
             port = nodes[head].ports[name]
-            if node.port_overrides.get(name, port) != port:
+            if (own := {**node.port_overrides, **node.ports}.get(name, port)) != port:
                 yield Finding(
                     Code.SETTING_DISAGREES,
                     node.name,
-                    f"ray_ports[{name}] is {node.port_overrides[name]} here but {port} on {head}",
-                    "This port is the head's: set it there, or in group_vars/all.",
+                    f"ray_ports[{name}] is {own} here but {port} on {head}",
+                    "A cluster has one such port: set it in group_vars/all.",
                 )
 
 

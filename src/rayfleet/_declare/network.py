@@ -28,34 +28,70 @@ NODE_PORTS = {
     "worker_min": 10002,
     "worker_max": 19999,
 }
+# With several heads. The leader runs a second node for the GCS, which has the ports `head_*`.
+FORWARDER_PORTS = {"forwarder": 6480}
+STORE_PORTS = {"store": 6481, "sentinel": 6482, "beacon": 6483, "relay": 6484}
+HEAD_NODE_PORTS = {
+    "head_node_manager": 6492,
+    "head_object_manager": 6493,
+    "head_runtime_env_agent": 6494,
+    "head_agent_grpc": 6495,
+    "head_metrics": 6496,
+    "head_agent_http": 6497,
+    "head_worker_min": 20000,
+    "head_worker_max": 20999,
+}
+SERVE_PORTS = {"serve_http": 8000, "serve_grpc": 9000}
+SAME_ON_ALL_HOSTS = HEAD_PORTS | FORWARDER_PORTS | STORE_PORTS | SERVE_PORTS
+_ALL_PORTS = SAME_ON_ALL_HOSTS | NODE_PORTS | HEAD_NODE_PORTS
 
 
 def parse_ports(value: object) -> dict[str, int]:
-    parse_key, parse_port = one_of(*HEAD_PORTS, *NODE_PORTS), whole_number(1024, 65535)
+    parse_key, parse_port = one_of(*_ALL_PORTS), whole_number(1024, 65535)
     return {parse_key(key): parse_port(port) for key, port in as_map(value).items()}
 
 
-def effective_ports(overrides: Mapping[str, int], *, head: bool) -> dict[str, int]:
-    defaults = HEAD_PORTS | NODE_PORTS if head else NODE_PORTS
-    return {name: overrides.get(name, default) for name, default in defaults.items()}
+def effective_ports(
+    overrides: Mapping[str, int], *, head: bool, failover: bool = False, serve: bool = False
+) -> dict[str, int]:
+    tables = (
+        (HEAD_PORTS, head),
+        (NODE_PORTS, True),
+        (FORWARDER_PORTS, failover),
+        (STORE_PORTS | HEAD_NODE_PORTS, head and failover),
+        (SERVE_PORTS, serve),
+    )
+    return {
+        n: overrides.get(n, port) for table, used in tables if used for n, port in table.items()
+    }
 
 
 def single_ports(ports: Mapping[str, int]) -> dict[str, int]:
-    return {name: port for name, port in ports.items() if not name.startswith("worker_")}
+    return {name: port for name, port in ports.items() if "worker_" not in name}
+
+
+def port_ranges(ports: Mapping[str, int]) -> dict[str, tuple[int, int]]:
+    kinds = (name.removesuffix("_min") for name in ports if name.endswith("_min"))
+    return {kind: (ports[f"{kind}_min"], ports[f"{kind}_max"]) for kind in kinds}
 
 
 def listening_ports(ports: Mapping[str, int]) -> dict[str, str]:
     singles = {name: str(port) for name, port in single_ports(ports).items()}
-    return singles | {"workers": f"{ports['worker_min']}-{ports['worker_max']}"}
+    return singles | {f"{kind}s": f"{a}-{b}" for kind, (a, b) in port_ranges(ports).items()}
 
 
 def check_ports(ports: Mapping[str, int]) -> None:
-    low, high = ports["worker_min"], ports["worker_max"]
-    clashes = [] if low < high else [f"worker_min ({low}) is not below worker_max ({high})"]
+    clashes, ranges = [], port_ranges(ports)
+    for kind, (low, high) in ranges.items():
+        if low >= high:
+            clashes.append(f"{kind}_min ({low}) is not below {kind}_max ({high})")
+        clashes += (
+            f"{name} ({port}) is inside the {kind}s' range, {low}-{high}"
+            for name, port in ports.items()
+            if low <= port <= high and not name.startswith(f"{kind}_")
+        )
     owners: dict[int, str] = {}
     for name, port in single_ports(ports).items():
-        if low <= port <= high:
-            clashes.append(f"{name} ({port}) is inside the workers' range, {low}-{high}")
         if owners.setdefault(port, name) != name:
             clashes.append(f"{name} and {owners[port]} are both {port}")
     if clashes:

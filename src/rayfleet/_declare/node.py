@@ -17,7 +17,7 @@ from rayfleet._declare.packages import read_packages
 from rayfleet._declare.resources import BUILT_IN, HARDWARE, Per
 from rayfleet._declare.settings import Opinions, opinions_of
 from rayfleet._declare.software import PythonArchive
-from rayfleet._declare.spec import WORKER_GROUP, NodeSpec
+from rayfleet._declare.spec import WORKER_GROUP, NodeSpec, Settings
 from rayfleet._declare.typos import mistyped_variables
 from rayfleet._declare.values import InvalidError, Problems, Untemplated
 from rayfleet._findings import Code, Finding
@@ -81,6 +81,16 @@ def _check_identity(spec: NodeSpec, problems: Problems) -> None:
             network.refuse_ipv6(spec.ssh_address)
     with problems.about("ray_ports"):
         network.check_ports(spec.ports)
+
+
+def in_cluster(reading: Reading, settings: Settings) -> Reading:
+    """With the further ports that the cluster's settings give a host."""
+    spec = replace(reading.spec, failover=settings.failover, serves=settings.serves)
+    problems = Problems(spec.name, findings=list(reading.findings))
+    with problems.about("ray_ports"):
+        if not any(finding.code is Code.PORTS_CLASH for finding in reading.findings):
+            network.check_ports(spec.ports)
+    return Reading(spec, reading.opinions, problems.findings)
 
 
 def _check_standing(spec: NodeSpec, problems: Problems) -> None:

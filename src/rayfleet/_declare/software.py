@@ -14,6 +14,7 @@ DEFAULT_RAY = "2.61.0"
 OLDEST_RAY = Version("2.52.0")  # the first with token authentication
 FIRST_WITH_RESIZING = Version("2.56.0")
 FIRST_WITH_DISK_STORAGE = Version("2.57.0")
+FIRST_WITH_FAILOVER = Version("2.61.0")
 _WITH_DASHBOARD = (
     *("default", "serve", "serve-grpc", "serve-async-inference", "llm"),
     *("air", "all", "all-cpp"),

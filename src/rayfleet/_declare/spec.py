@@ -22,6 +22,7 @@ from rayfleet._report import Declared
 
 HEAD_GROUP = "ray_head"
 WORKER_GROUP = "ray_worker"
+REPLICATED = "replicated"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Settings:
     profiling: bool = False
     shared_paths: tuple[str, ...] = ()
     head_storage: str = "memory"
+    """With several heads it is REPLICATED, whatever the variable says."""
     apps: Mapping[str, App] = field(default_factory=dict, repr=False)
     serial: str = "25%"
     protect_work: bool = False
@@ -52,6 +54,15 @@ class Settings:
     index_url: str | None = field(default=None, repr=False)
     extra_index_urls: tuple[str, ...] = field(default=(), repr=False)
     python_mirror: str | None = field(default=None, repr=False)
+    conda_channel: str = field(default="https://conda.anaconda.org/conda-forge", repr=False)
+
+    @property
+    def failover(self) -> bool:
+        return self.head_storage == REPLICATED
+
+    @property
+    def serves(self) -> bool:
+        return False
 
     def has_ray_before(self, version: str) -> bool:
         return Version(self.version) < Version(version)
@@ -96,14 +107,25 @@ class NodeSpec:
     hold: str | None = None
     optional: bool = False
     checks: Mapping[str, Check] = field(default_factory=dict, repr=False)
+    failover: bool = False
+    """Its cluster has several heads."""
+    serves: bool = False
+    """Its cluster has a Serve app."""
 
     @property
     def is_head(self) -> bool:
         return self.role == "head"
 
+    @property
+    def is_sole_head(self) -> bool:
+        """Then its node holds the GCS. One of several heads has a worker's node."""
+        return self.is_head and not self.failover
+
     @cached_property
     def ports(self) -> dict[str, int]:
-        return network.effective_ports(self.port_overrides, head=self.is_head)
+        return network.effective_ports(
+            self.port_overrides, head=self.is_head, failover=self.failover, serve=self.serves
+        )
 
     @property
     def quantities(self) -> dict[str, Quantity | None]:
@@ -127,8 +149,14 @@ class Fleet:
 
     settings: Settings
     head: str
+    """The one that this run talks to. Of several, that is the leader if it answers."""
     nodes: Mapping[str, NodeSpec]
-    """The head first. A role that runs alone declares only its own hosts."""
+    """The heads first. A role that runs alone declares only its own hosts."""
     members: tuple[str, ...]
     """Every host of the cluster, declared here or not."""
     findings: tuple[Finding, ...]
+    heads: tuple[str, ...] = ()
+
+    @property
+    def majority(self) -> int:
+        return len(self.heads) // 2 + 1

@@ -23,6 +23,8 @@ _PLAYBOOK_ARGUMENTS = (
     "ray_monitoring_dir",
     "ray_reboot_if_required",
     "ray_reboot_seconds",
+    "ray_leader",
+    "ray_backup",
 )
 _IF_OWN = "If the variable is your own, rename it."
 _CLOSE = 0.8

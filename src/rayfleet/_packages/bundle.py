@@ -13,7 +13,8 @@ from rayfleet._packages.lock import Lock
 FORMAT = 1
 MANIFEST = "bundle.json"
 LOCK = "lock.json"
-_USABLE = ("[!.]*.whl", "cpython-*.tar.gz")  # macOS leaves a hidden twin beside what it copies
+# macOS leaves a hidden twin beside what it copies.
+_USABLE = ("[!.]*.whl", "cpython-*.tar.gz", "valkey-*.tar.gz")
 
 
 def check_target(folder: Path) -> None:

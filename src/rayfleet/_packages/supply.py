@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rayfleet._declare.software import PythonArchive, PythonVersion
 from rayfleet._declare.spec import Settings
-from rayfleet._packages import bundle, pythons, resolve, wheels
+from rayfleet._packages import bundle, pythons, resolve, valkey, wheels
 from rayfleet._packages.choose import Chooser
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.pythons import Build
@@ -60,6 +60,10 @@ class Supply:
             chooser = Chooser(need, uv, self.lock, self._bundled or Lock(), host)
             self._wheels[need] = wheels.gather(chooser)
         return self._wheels[need]
+
+    def valkey(self, version: str, machine: str) -> Path:
+        self.check_wheelhouse()
+        return valkey.archive(version, machine, self._uv.settings)
 
     def archive(self, build: Build) -> Path:
         if build not in self._archives:

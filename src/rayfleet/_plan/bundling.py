@@ -9,7 +9,7 @@ from rayfleet import _layout as layout
 from rayfleet._declare.software import HostPython, PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding, RefusalError
-from rayfleet._packages import bundle
+from rayfleet._packages import bundle, valkey
 from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.platform import Platform
 from rayfleet._packages.pythons import Build
@@ -30,7 +30,7 @@ def make(
 ) -> Lock:
     """Writes the bundle, and returns its lock."""
     bundle.check_target(folder)
-    supply = _supply(fleet, hosts.get(fleet.head))
+    supply = _supply(fleet, hosts)
     named = [Platform.parse(text) for text in platforms]
     needs: dict[Need, list[str]] = defaultdict(list)
     builds: set[Build] = set()
@@ -45,19 +45,23 @@ def make(
     files = {need: supply.wheels(need, needs[need][0]) for need in needs}
     lock = supply.lock.of_files(files)
     wheels = {wheel for need in needs for wheel in files[need] if wheel not in need.own_wheels}
-    bundle.write(folder, lock, [*wheels, *map(supply.archive, builds)])
+    known = (host.heads.valkey for host in hosts.values() if host.heads)
+    version = next(known, valkey.VERSION)
+    machines = {need.platform.machine for need in needs if set(needs[need]) & set(fleet.heads)}
+    stores = [supply.valkey(version, machine) for machine in machines if fleet.settings.failover]
+    bundle.write(folder, lock, [*wheels, *map(supply.archive, builds), *stores])
     return lock
 
 
-def _supply(fleet: Fleet, head: Host | None) -> Supply:
+def _supply(fleet: Fleet, hosts: Mapping[str, Host]) -> Supply:
     """Under the head's lock if there is one to see, else under that of the last bundle."""
     wheelhouse, earlier = fleet.settings.wheelhouse, None
     # A plain folder of wheels is a source. A bundle, made or yet to be, is what this one replaces.
     if wheelhouse and (bundle.is_bundle(wheelhouse) or not any(wheelhouse.glob("*.whl"))):
         fleet = replace(fleet, settings=replace(fleet.settings, wheelhouse=None))
         earlier = bundle.salvage_lock(wheelhouse)
-    if head and head.text(layout.LOCK):
-        return open_supply(fleet, head)
+    if (head := hosts.get(fleet.head)) and head.text(layout.LOCK):
+        return open_supply(fleet, hosts)
     return Supply(fleet.settings, earlier)
 
 

@@ -44,8 +44,12 @@ def offer_arguments(
         ),
         f"--resources={json.dumps(custom, sort_keys=True)}",
         f"--labels={','.join(f'{key}={value}' for key, value in sorted(labels.items()))}",
-        *(f"{flag}={ports[key]}" for key, flag in _PORT_FLAGS.items() if key in ports),
+        *port_arguments(ports),
     ]
+
+
+def port_arguments(ports: Mapping[str, int]) -> list[str]:
+    return [f"{flag}={ports[key]}" for key, flag in _PORT_FLAGS.items() if key in ports]
 
 
 def offer_in(flags: Mapping[str, str]) -> tuple[dict[str, int], dict[str, str]]:
@@ -68,18 +72,24 @@ def spill_folder(node: NodeSpec, settings: Settings) -> str | None:
 
 def place_arguments(node: NodeSpec, settings: Settings, address: str, head: str) -> list[str]:
     """The arguments that say where a node is, and where its head is."""
-    arguments = ["--head" if node.is_head else f"--address={head}", f"--node-ip-address={address}"]
+    start = "--head" if node.is_sole_head else f"--address={head}"
+    arguments = [start, f"--node-ip-address={address}"]
     if node.spill_dir:
         arguments.append(f"{SPILL_FLAG}={spill_folder(node, settings)}")
-    if node.is_head:
-        arguments += [f"--temp-dir={layout.TEMP}", "--disable-usage-stats"]
-    if node.is_head and settings.has_dashboard:
-        arguments += [
-            f"--dashboard-host={settings.dashboard_host}",
-            f"--dashboard-port={node.ports['dashboard']}",
-            f"--ray-client-server-port={node.ports['client']}",
-        ]
+    if node.is_sole_head:
+        arguments += head_arguments(node, settings, layout.TEMP)
+    if node.failover:  # else a node takes the head's
+        arguments.append(f"--temp-dir={layout.TEMP}")
     return arguments
+
+
+def head_arguments(node: NodeSpec, settings: Settings, temp_dir: str) -> list[str]:
+    dashboard = [
+        f"--dashboard-host={settings.dashboard_host}",
+        f"--dashboard-port={node.ports['dashboard']}",
+        f"--ray-client-server-port={node.ports['client']}",
+    ]
+    return [f"--temp-dir={temp_dir}", "--disable-usage-stats", *dashboard * settings.has_dashboard]
 
 
 def search_path(node: NodeSpec, env: str) -> str:
@@ -99,21 +109,13 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": 0,  # the supervisor drains, on every version
         "RAY_raylet_start_wait_time_s": 120,
     }
-    if node.is_head and not settings.client:
-        environment["RAYFLEET_NO_CLIENT"] = 1
     if settings.profiling:
         environment["RAY_DASHBOARD_ENABLE_PROFILING"] = 1
     if node.gpus is not None:
         environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order that nvidia-smi counts in
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, node.gpus))
-    if node.is_head:
-        environment |= {
-            "AUTOSCALER_METRIC_PORT": node.ports["autoscaler_metrics"],
-            "DASHBOARD_METRIC_PORT": node.ports["dashboard_metrics"],
-            # A crashed node is dead in 5 s, while a 10 s partition does no harm.
-            "RAY_health_check_period_ms": 1000,
-            "RAY_health_check_initial_delay_ms": 1000,
-        }
+    if node.is_sole_head:
+        environment |= head_environment(node, settings)
     if settings.head_storage == "disk":
         environment["RAY_gcs_rpc_server_reconnect_timeout_s"] = 600
         if node.is_head:
@@ -122,9 +124,23 @@ def service_environment(node: NodeSpec, settings: Settings, env: str) -> dict[st
     return environment
 
 
+def head_environment(node: NodeSpec, settings: Settings) -> dict[str, object]:
+    return {
+        "AUTOSCALER_METRIC_PORT": node.ports["autoscaler_metrics"],
+        "DASHBOARD_METRIC_PORT": node.ports["dashboard_metrics"],
+        # A crashed node is dead in 5 s and a silent one in 22, while a 10 s partition does no harm.
+        "RAY_health_check_period_ms": 1000,
+        "RAY_health_check_initial_delay_ms": 1000,
+        "RAY_health_check_timeout_ms": 3500,
+        **({} if settings.client else {"RAYFLEET_NO_CLIENT": 1}),
+    }
+
+
 def client_environment(settings: Settings, head: str) -> dict[str, str]:
     """What any process on a host needs in order to join the cluster."""
     environment = {"RAY_ADDRESS": head, "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
+    if settings.failover:  # so that nodes and drivers wait for a leader
+        environment["RAY_gcs_rpc_server_reconnect_timeout_s"] = "600"
     if settings.auth:
         environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": layout.TOKEN}
     if settings.tls:

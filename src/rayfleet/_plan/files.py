@@ -36,9 +36,10 @@ def record_of(placed: Placement, head_ip: str, head_port: int) -> Record:
 
 def start_arguments(placed: Placement, head: Record) -> list[str]:
     node = placed.node
+    ports = {name: port for name, port in node.ports.items() if name != "gcs" or node.is_sole_head}
     return [
         *command.place_arguments(node, placed.settings, placed.address, head.head_address),
-        *command.offer_arguments(node.name, placed.resources, placed.labels, node.ports),
+        *command.offer_arguments(node.name, placed.resources, placed.labels, ports),
     ]
 
 
@@ -66,6 +67,7 @@ def node_entries(placed: Placement, head: Record, env: str) -> list[Entry]:
         started_with=json.dumps(running.start_settings(node, settings)),
     )
     hook = f"{env}/lib/python{placed.python.minor}/site-packages/{layout.PROFILING_HOOK}"
+    relay = settings.has_dashboard and node.ports.get("relay")
     checks = stored.to_json(checks={name: asdict(check) for name, check in node.checks.items()})
     return [
         *_folders(placed),
@@ -74,7 +76,7 @@ def node_entries(placed: Placement, head: Record, env: str) -> list[Entry]:
             Entry(f"{layout.LIBEXEC}/{name}", content=templates.static(name))
             for name in layout.SUPERVISOR_FILES
         ),
-        Entry(layout.RAY_RUN, content=templates.render("ray-run"), mode=0o755),
+        Entry(layout.RAY_RUN, content=templates.render("ray-run", relay=relay), mode=0o755),
         Entry(layout.RECORD, content=record_of(placed, head.head_ip, head.head_port).to_json()),
         Entry(layout.CLIENT_ENV, content="".join(f"{k}={v}\n" for k, v in client.items())),
         secret(layout.SERVICE_ENV, templates.environment_file(node.env)),

@@ -12,7 +12,7 @@ from rayfleet._declare.network import single_ports
 from rayfleet._declare.software import HostPython
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._plan import stored
-from rayfleet._plan.stored import Record, Underway
+from rayfleet._plan.stored import Heads, Record, Underway
 
 
 def scratch_folders(node: NodeSpec, settings: Settings) -> list[str]:
@@ -46,6 +46,7 @@ class File:
     checksum: str | None = None
     text: str | None = None
     ours: bool = True
+    modified: float = 0
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,10 @@ class Host:
     other_pythons: Sequence[str] = ()
     shares: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For each shared path, any `fault` in reaching it, and the `marker` that the service reads."""
+    beacons: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """On one of several heads, the `state` of each head that it hears."""
+    primary: str | None = None
+    """The address of the store's primary, as its Sentinel last knew it."""
 
     @classmethod
     def from_dict(cls, name: str, data: Mapping[str, Any]) -> Self:
@@ -203,7 +208,10 @@ class Host:
 
     @property
     def running_env(self) -> str | None:
-        command = self.unit().command
+        return self.env_of(layout.SERVICE)
+
+    def env_of(self, unit: str) -> str | None:
+        command = self.unit(unit).command
         ours = command and command[0].startswith(f"{layout.ENVS}/")
         return command[0].removeprefix(f"{layout.ENVS}/").partition("/")[0] if ours else None
 
@@ -223,6 +231,14 @@ class Host:
     @property
     def record_is_damaged(self) -> bool:
         return self.has_our_service and not Record.read(self.text(layout.RECORD))
+
+    @cached_property
+    def heads(self) -> Heads | None:
+        return Heads.read(self.text(layout.HEADS))
+
+    @property
+    def has_store(self) -> bool:
+        return self.has_ours(f"{layout.UNITS}/{layout.HEAD_SERVICE}")
 
     @cached_property
     def underway(self) -> Underway | None:

@@ -56,6 +56,12 @@ def _needed_paths(node: NodeSpec, host: Host, settings: Settings) -> Iterator[st
             layout.FIREWALL_DROPIN,
             *[layout.PEERS] * node.is_head,
         )
+    if node.failover:
+        yield from (layout.HEADS, f"{layout.UNITS}/{layout.FORWARDER_SERVICE}")
+        yield from (f"{layout.LIBEXEC}/{name}" for name in layout.FAILOVER_FILES)
+    if node.failover and node.is_head:
+        yield from (layout.STORE_PEM, layout.STORE, layout.HEAD_TEMP)
+        yield from (f"{layout.UNITS}/{unit}" for unit in layout.HEAD_UNITS)
     if node.is_head:
         yield from (layout.GCS, layout.UNDERWAY)
         yield from (layout.AUTHORITY, layout.ISSUED) if settings.tls and not host.authority else ()

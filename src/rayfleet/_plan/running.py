@@ -46,10 +46,10 @@ def start_settings(node: NodeSpec, settings: Settings) -> dict[str, Any]:
         ray_writable_paths=list(node.writable_paths),
         ray_temp_dir=node.temp_dir and layout.scratch(node.temp_dir),
         ray_spill_dir=node.spill_dir and layout.scratch(node.spill_dir),
-        ray_client=node.is_head and not settings.client and "off",
+        ray_client=node.is_sole_head and not settings.client and "off",
         ray_profiling=settings.profiling,
         ray_head_storage=settings.head_storage == "disk",
-        ray_ports=_metrics_ports(node.ports),
+        ray_ports=node.is_sole_head and _metrics_ports(node.ports),
     )
 
 

@@ -8,6 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from rayfleet import _layout as layout
+from rayfleet._declare.spec import REPLICATED
+
 FORMAT = 1
 
 
@@ -64,19 +67,24 @@ class Record(Stored):
     def head_address(self) -> str:
         return f"{self.head_ip}:{self.head_port}"
 
+    @property
+    def failover(self) -> bool:
+        return self.storage == REPLICATED
+
     @classmethod
     def salvage(cls, unit: str, client_env: str) -> Self | None:
         """As much as the guards need, from the two other files that say it."""
         flags = flags_in(unit)
-        cluster = re.search(r"^Description=Ray \w+ of the cluster (\S+)", unit, re.MULTILINE)
+        cluster = re.search(r"^Description=Ray (\w+) of the cluster (\S+)", unit, re.MULTILINE)
         versions = re.search(r"/ray([\d.]+)-python([\d.]+)-", unit)
         head = re.search(r"^RAY_ADDRESS=(.+):(\d+)$", client_env, re.MULTILINE)
         if not (cluster and versions and head and {"--node-name", "--node-ip-address"} <= {*flags}):
             return None
+        storage = "disk" if "RAY_gcs_rpc_server_reconnect_timeout_s" in unit else "memory"
         return cls(
-            cluster=cluster[1],
+            cluster=cluster[2],
             name=flags["--node-name"],
-            role="head" if "--head" in flags else "worker",
+            role=cluster[1],
             address=flags["--node-ip-address"],
             head_ip=head[1],
             head_port=int(head[2]),
@@ -84,7 +92,7 @@ class Record(Stored):
             python=versions[2],
             auth="RAY_AUTH_MODE=token" in client_env,
             tls="RAY_USE_TLS=1" in client_env,
-            storage="disk" if "RAY_gcs_rpc_server_reconnect_timeout_s" in unit else "memory",
+            storage=REPLICATED if head[1] == layout.FORWARDER else storage,
             ports={},
             temp_dir=None,
             spill_dir=None,
@@ -114,6 +122,19 @@ class Underway(Stored):
     """The version of Ray that they would go back to."""
     replaces: Sequence[str] = ()
     """Checksums of the token and the authority that are not to stay in use."""
+
+
+@dataclass(frozen=True)
+class Heads(Stored):
+    """heads.json: where every host looks for the leader, and what the heads must agree on."""
+
+    addresses: Mapping[str, str]
+    """By name. A head that has never been reached has none."""
+    majority: int
+    ports: Mapping[str, int]
+    dashboard_host: str | None
+    valkey: str
+    """Its version. An older one cannot read a newer one's data, so a cluster keeps its first."""
 
 
 def flags_of(command: Sequence[str]) -> dict[str, str]:

@@ -35,7 +35,14 @@ def head_address(fleet: Fleet, head: Host, *, is_target: bool) -> str | None:
         return None  # the survey refuses, along with whatever else is wrong
 
 
-def open_supply(fleet: Fleet, head: Host) -> Supply:
+def newest(path: str, fleet: Fleet, hosts: Mapping[str, Host]) -> Host:
+    """The head with the latest copy of a file, since one may have been off as it was written."""
+    holders = (host for name in fleet.heads if (host := hosts.get(name)) and path in host.files)
+    return max(holders, key=lambda host: host.files[path].modified, default=hosts[fleet.head])
+
+
+def open_supply(fleet: Fleet, hosts: Mapping[str, Host]) -> Supply:
+    head = newest(layout.LOCK, fleet, hosts)
     text = head.text(layout.LOCK)
     lock = None if text is None else Lock.from_json(text, layout.LOCK, head.name)
     return Supply(fleet.settings, lock)
@@ -75,7 +82,9 @@ def survey(
 
     record = head.record if fleet.head not in targets else None
     if placed := placements.get(fleet.head):
-        record = record_of(placed, placed.address, placed.node.ports["gcs"])
+        ports = placed.node.ports
+        way = (layout.FORWARDER, ports["forwarder"]) if placed.node.failover else None
+        record = record_of(placed, *way or (placed.address, ports["gcs"]))
     if record:
         findings += preflight.check_pythons(placements.values(), fleet.head, record)
         found = {fleet.head: record.address} | {n: p.address for n, p in placements.items()}

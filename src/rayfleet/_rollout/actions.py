@@ -18,7 +18,7 @@ class Action:
 
 def only_read(actions: Sequence[Action]) -> bool:
     """A head that makes its token also has other things to do."""
-    return all(isinstance(action, ShareToken) for action in actions)
+    return all(isinstance(action, ShareToken | ShareFile) for action in actions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +91,45 @@ class PutToken(Undoable):
 
     def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
         return {"token": self.token or answers[self.head]["token"], "journal": self.journal}
+
+
+@dataclass(frozen=True)
+class ShareFile(Action):
+    """The head answers with one of its secret files, for the other heads."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class PutFile(Action):
+    head: str
+    path: str
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        return {"path": self.path, "content": answers[self.head][self.path]}
+
+
+@dataclass(frozen=True)
+class InstallValkey(Action):
+    version: str
+    delivery: Delivery
+
+
+@dataclass(frozen=True)
+class JoinStore(Action):
+    """Tells Valkey and Sentinel, which it stops, where the primary is. Their data stays."""
+
+    address: str
+    primary: str
+    ports: Mapping[str, int]
+    majority: int
+
+
+@dataclass(frozen=True)
+class HandOver(Action):
+    """Unless one of these addresses leads, the first that can takes over, with no write lost."""
+
+    successors: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from rayfleet._components import accounts, apps, cluster, holds, node, packages, shares, system
 from rayfleet._components.context import Context
 from rayfleet._components.credentials import Credentials
+from rayfleet._components.failover import Failover
 from rayfleet._components.firewall import Firewall
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import RefusalError, refuse_errors
@@ -42,7 +43,7 @@ def plan(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollout:
 def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollout:
     reached = [name for name in request.scope if name in hosts]
     held = {name: hold for name in reached if (hold := fleet.nodes[name].hold)}
-    supply = open_supply(fleet, hosts[fleet.head])
+    supply = open_supply(fleet, hosts)
     surveyed = survey(fleet, hosts, [name for name in reached if name not in held], supply)
     placements = surveyed.placements
     forgets = head_forgets(fleet, hosts)
@@ -52,11 +53,13 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
 
     context = Context(fleet, request, hosts, placements, surveyed.head, supply, is_idle)
     credentials, firewall = Credentials.of(context), Firewall.of(context)
-    shared = cluster.Shared.of(context, credentials)
+    failover = Failover.of(context, credentials.replaces)
+    shared = cluster.Shared.of(context, credentials, failover.differences())
     findings = [
         *surveyed.warnings,
         *credentials.check(),
         *shared.check(),
+        *failover.check(),
         *shares.check(context),
         *firewall.check(
             placements.values(), reaches_all=not request.left_out and not request.as_role
@@ -75,8 +78,10 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
             changes += envs[name].changes(context)
             changes += firewall.changes(placed)
             changes += node.changes(placed, context, envs[name].path, credentials.token_checksum)
+            changes += failover.changes(placed, envs[name].path)
             changes += apps.changes(placed)
     changes += credentials.changes({name: env.path for name, env in envs.items()})
+    changes += failover.credential_changes()
     changes += shares.changes(context)
     changes += packages.lock_changes(context)
     if request.verb == "restart":

@@ -17,6 +17,7 @@ _OF_LIFE = {
     Code.NODE_DRAINING,
     Code.NODE_DUPLICATED,
     Code.PROBE_FAILED,
+    Code.STANDBY_DOWN,
 }
 _AFTER_A_BOOT = 4  # times the usual wait
 
@@ -29,6 +30,8 @@ def judge(
         return None
     if gate is Gate.AS_DECLARED:
         return head.compare(names, settle, probe=names)
+    if gate is Gate.LED:
+        return head.compare((), 2 * settle, judge=_finding(head, (), _led_by(names)))
     if gate is Gate.GONE:
         return head.compare(
             names, FORGETTING_SECONDS, judge=_finding(head, names, _still_alive(names))
@@ -52,6 +55,15 @@ def _finding(head: Head, names: Collection[str], find: Finder) -> Callable[[Clus
         return replace(report, findings=tuple(find(cluster, report)))
 
     return report_on
+
+
+def _led_by(names: Collection[str]) -> Finder:
+    def find(cluster: Cluster, _: Report) -> Iterator[Finding]:
+        if cluster.leader not in names:
+            message, hint = "still leads", "Look at `journalctl -u ray-sentinel` there."
+            yield Finding(Code.ROLE_DRIFT, cluster.leader, message, hint)
+
+    return find
 
 
 def _still_alive(names: Collection[str]) -> Finder:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from rayfleet import _layout as layout
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, some_of
 from rayfleet._plan.observed import Host
@@ -51,12 +52,16 @@ class Guard:
             return cls(head)
         others = (other.unit().active for other in hosts.values() if other is not host)
         unseen = len(hosts) < len(head.fleet.members)
-        on_disk = host.record is None or host.record.storage == "disk"
+        on_disk = host.record is None or host.record.storage != "memory"
         return cls(head, on_disk and bool(unseen or any(others)), host.has_our_service)
 
     @property
     def fleet(self) -> Fleet:
         return self.head.fleet
+
+    @property
+    def _head_node(self) -> str:
+        return layout.HEAD_NODE if self.fleet.settings.failover else self.fleet.head
 
     @cached_property
     def work(self) -> Work:
@@ -78,18 +83,18 @@ class Guard:
         if isinstance(work, Unknown):
             return False
         nodes = [node for node in work.nodes if node.alive and (everywhere or node.name == name)]
-        has_apps = name == self.fleet.head and bool(work.apps)
+        has_apps = name in self.fleet.heads and bool(work.apps)
         ended = self.losses(Outage([name], everywhere))
         return not ended and not has_apps and all(node.idle for node in nodes)
 
     def losses(self, outage: Outage) -> list[Loss]:
         if not outage or isinstance(self.work, Unknown):
             return []
-        return list(_losses(self.work, outage, self.fleet.head))
+        return list(_losses(self.work, outage, self._head_node))
 
     def check(self, outage: Outage, reasons: Sequence[str] = ()) -> Iterator[Finding]:
         settings, head = self.fleet.settings, self.fleet.head
-        stops_head = outage.everything or head in outage.hosts
+        stops_head = outage.everything or self._head_node in outage.hosts
         if not outage or settings.interrupt_jobs or not (stops_head or settings.protect_work):
             return
         where = head if stops_head else min(outage.hosts)
@@ -119,12 +124,13 @@ class Guard:
 
 
 def _losses(work: Cluster, outage: Outage, head: str) -> Iterator[Loss]:
-    alive = {node.id: node for node in work.nodes if node.alive}
+    alive = {node.id: node for node in (*work.head_nodes, *work.nodes) if node.alive}
     down = {id_: n for id_, n in alive.items() if outage.everything or n.name in outage.hosts}
     staying = [node for id_, node in alive.items() if id_ not in down]
     names = {node.address: node.name for node in alive.values()}
     for job in work.jobs:
         host = names.get(job.address, job.address) if job.address else head
+        host = head if job.on_head_node and head in outage.hosts else host
         if outage.everything or host in outage.hosts:
             words = (
                 f"the job {job.name} on {host}" if job.address else f"the pending job {job.name}"

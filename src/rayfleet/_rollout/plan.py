@@ -7,9 +7,10 @@ from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, refuse_errors, some_of
 from rayfleet._plan import identity, preflight
 from rayfleet._plan.observed import Host
-from rayfleet._rollout import converging
+from rayfleet._rollout import converging, restoring
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.order import Order
+from rayfleet._rollout.succession import Succession
 from rayfleet._rollout.values import (
     Outage,
     Phase,
@@ -51,9 +52,9 @@ def _uninstall(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Ro
         message = f"this removes Ray, its logs and its state from {len(request.scope)} hosts"
         hint = f"If that is meant, name the cluster: `-e ray_confirm={name}`."
         findings.append(Finding(Code.CONFIRMATION_NEEDED, None, message, hint))
-    head = hosts.get(fleet.head) if fleet.head in request.scope else None
+    heads = [hosts[name] for name in fleet.heads if name in request.scope and name in hosts]
     missed = [*request.left_out, *(n for n in request.scope if n not in hosts)]
-    if head and head.claimed and missed:
+    if any(head.claimed for head in heads) and missed:
         message = (
             f"the head cannot go before its workers, and the run does not reach {some_of(missed)}"
         )
@@ -81,9 +82,14 @@ def _reboot(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollo
             findings.append(Finding(Code.HOST_UNKNOWN, name, message, hint))
         if not fleet.nodes[name].hold:
             findings += preflight.check_room_to_run(fleet.nodes[name], hosts[name], fleet.settings)
-    refuse_errors(findings)
     order = Order.of(fleet, request, hosts)
+    refuse_errors([*findings, *order.succession.check_absence(names)])
     return Rollout(order.reboot(names, request.reboot_seconds), warnings=findings)
+
+
+def _move(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollout:
+    refuse_errors(findings := identity.check(fleet, hosts))
+    return Rollout(Succession(fleet, hosts).move_to(request.leader), warnings=findings)
 
 
 _VERBS: Mapping[str, Callable[[Fleet, Request, Hosts, Guard], Rollout]] = {
@@ -94,6 +100,8 @@ _VERBS: Mapping[str, Callable[[Fleet, Request, Hosts, Guard], Rollout]] = {
     "remove": _remove,
     "uninstall": _uninstall,
     "reboot": _reboot,
+    "move": _move,
+    "restore": restoring.plan,
 }
 
 

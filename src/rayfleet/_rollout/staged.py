@@ -8,6 +8,8 @@ from rayfleet._rollout import actions as do
 from rayfleet._rollout.actions import Action
 from rayfleet._rollout.values import Change, Disruption, Phase, Stage
 
+Starts = Mapping[str, Sequence[Action]]
+
 
 class Staged:
     """With a journal, the hosts keep what the actions replace."""
@@ -22,6 +24,9 @@ class Staged:
     def reach(self, disruption: Disruption) -> set[str]:
         return {change.host for change in self._changes if change.disruption >= disruption}
 
+    def only(self, disruption: Disruption) -> set[str]:
+        return {change.host for change in self._changes if change.disruption is disruption}
+
     def hosts(self, stage: Stage) -> list[str]:
         return list(self._staged[stage])
 
@@ -31,13 +36,12 @@ class Staged:
         reasons = {name: self._reasons(name, *stages) for name in names}
         return Phase(title, work, reasons)
 
-    def turn(self, title: str, names: Collection[str], starts: Mapping[str, Action]) -> Phase:
+    def turn(self, title: str, names: Collection[str], starts: Starts) -> Phase:
         work, reasons = {}, {}
         for name in names:
-            start = [starts[name]] if name in starts else []
             actions = [
                 *self._actions(name, Stage.SWITCH),
-                *start,
+                *starts.get(name, ()),
                 *self._actions(name, Stage.FOLLOW),
             ]
             if actions:
@@ -51,10 +55,13 @@ class Staged:
         return list(dict.fromkeys(c.reason for c in self._of(name, stages) if c.reason))
 
     def _actions(self, name: str, *stages: Stage) -> list[Action]:
-        return [
+        actions = [
             replace(action, journal=self._journal)
             if isinstance(action, do.Undoable) and change.stage in (Stage.ADMIT, Stage.SWITCH)
             else action
             for change in self._of(name, stages)
             for action in change.actions
+        ]
+        return [
+            action for place, action in enumerate(actions) if action not in actions[place + 1 :]
         ]

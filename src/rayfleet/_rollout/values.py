@@ -9,7 +9,9 @@ from typing import Literal
 from rayfleet._findings import Finding
 from rayfleet._rollout.actions import Action, Start
 
-Verb = Literal["converge", "restart", "rotate", "reboot", "stop", "remove", "uninstall"]
+Verb = Literal[
+    "converge", "restart", "rotate", "reboot", "stop", "remove", "uninstall", "move", "restore"
+]
 ASKED_FOR = "a restart was asked for"
 
 
@@ -30,12 +32,16 @@ class Request:
     only_if_required: bool = False
     reboot_seconds: int = 600
     is_second_plan: bool = False
+    leader: str = ""
+    backup: Path | None = None
 
 
 class Disruption(IntEnum):
     NONE = auto()
     LIVE = auto()
     """Running work sees the change, and carries on."""
+    HEAD = auto()
+    """One of several heads hands over the lead if it has it, and starts afresh as a standby."""
     NODE = auto()
     """The host's node starts afresh."""
     CLUSTER = auto()
@@ -98,6 +104,8 @@ class Gate(Enum):
     AS_DECLARED = auto()
     ALIVE = auto()
     GONE = auto()
+    LED = auto()
+    """One of them leads."""
 
 
 class OnFailure(Enum):

@@ -63,6 +63,8 @@ def lost_host(fleet: Fleet, request: Request, name: str, why: str) -> Finding:
     if request.verb == "remove":
         message = "was not cleaned, since it cannot be reached, and would rejoin if it came back"
         hint = "Wipe it, or run rotate_secrets once it is out of the inventory."
+    elif request.verb == "move" or (request.verb == "restore" and not node.is_head):
+        message, hint = f"cannot be reached: {why}", "Check its power, its network and SSH."
     elif node.hold:
         message = "cannot be reached; if it missed its hold, it will rejoin when it boots"
         hint = "Run the site playbook when it is back."
@@ -92,19 +94,24 @@ def with_causes(fleet: Fleet, report: Report, causes: Sequence[Finding]) -> Repo
 
 def success(fleet: Fleet, request: Request, report: Report, progress: Progress | None) -> str:
     names = request.scope
+    if request.verb == "move":
+        return f"{request.leader} leads the cluster {fleet.settings.name}."
+    if request.verb == "restore":
+        return "The heads have the backup's credentials and package lock. Now run site."
     if request.verb not in VERIFIED:
         done = list(
-            {h: None for phase in (progress.phases if progress else ()) for h in phase.work}
+            {h: None for p in (progress.phases if progress else ()) for h in p.work if h in names}
         )
         words = (
             f"{_DONE[request.verb]}: {some_of(done, 20)}." if done else "Nothing had to be done."
         )
         after = f" Now take {', '.join(names)} out of the inventory, and run site."
         return words + after * (request.verb == "remove")
+    led = f" {report.leader} leads." if fleet.settings.failover else ""
     live = [name for name, host in report.hosts.items() if host.live]
     total, cluster = len(fleet.members), fleet.settings.name
     if len(live) == total:
-        return f"The cluster {cluster} matches the inventory: all {total} nodes."
+        return f"The cluster {cluster} matches the inventory: all {total} nodes.{led}"
     return (
         f"As declared: {some_of(live) or 'no node'} ({len(live)} of the cluster's {total} hosts)."
     )

@@ -11,7 +11,7 @@ from rayfleet._report import format_size
 Examined = Mapping[str, Any]
 
 # The ports without which a node cannot be in a cluster.
-_VITAL = ("gcs", "node_manager", "object_manager")
+_VITAL = ("gcs", "beacon", "node_manager", "object_manager")
 _FULL = 64 << 20
 _OPENING = {
     "ufw": "ufw allow from {}",

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from rayfleet import _layout as layout
+
 # Resources that only name a node, and those that placement groups add.
 _BOOKKEEPING = re.compile(r"node:.*|bundle|.*_group_.*")
 
@@ -63,6 +65,8 @@ class Job:
     name: str
     address: str | None
     """That of its driver's node. None while it is pending."""
+    on_head_node: bool = False
+    """It is watched over from the leader's second node, and ends with that too."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ class Note:
     checks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     damaged: Sequence[str] = ()
     low_on_room: Mapping[str, int] = field(default_factory=dict)
+    certificate: str | None = None
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -131,11 +136,24 @@ class Cluster:
     probe_failures: Mapping[str, str] = field(default_factory=dict)
     apps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     certificates: Mapping[str, str] = field(default_factory=dict)
+    head_nodes: Sequence[Node] = ()
+    """With several heads, those that hold the GCS. They count neither as nodes nor in totals."""
+    beacons: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """What each of several heads says of itself, if it is heard."""
+    leader: str | None = None
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        nodes = [Node(**node) for node in data["nodes"]]
+        head_nodes = [node for node in nodes if node.name == layout.HEAD_NODE]
+        totals = {
+            name: total - sum(node.resources.get(name, 0) for node in head_nodes if node.alive)
+            for name, total in data["totals"].items()
+        }
         typed: dict[str, Any] = {
-            "nodes": [Node(**node) for node in data["nodes"]],
+            "nodes": [node for node in nodes if node.name != layout.HEAD_NODE],
+            "head_nodes": head_nodes,
+            "totals": {name: total for name, total in totals.items() if total},
             "waiting": [Waiting(**work) for work in data["waiting"]],
             "jobs": [Job(**job) for job in data.get("jobs", ())],
             "actors": [Actor(**actor) for actor in data.get("actors", ())],

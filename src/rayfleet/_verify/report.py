@@ -14,7 +14,7 @@ from rayfleet._declare.software import PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding
 from rayfleet._report import CheckResult, HostReport, Report
-from rayfleet._verify import compare, standing
+from rayfleet._verify import compare, heads, standing
 from rayfleet._verify.diagnose import telling_lines
 from rayfleet._verify.live import Cluster, Node, offered
 from rayfleet._verify.waiting import check_waiting
@@ -49,6 +49,8 @@ def ignored_input(fleet: Fleet) -> list[Finding]:
 
 def head_failure(head: str, answer: Mapping[str, Any]) -> Finding:
     error = answer["error"].strip()
+    if "heads" in answer:
+        return heads.no_leader(answer)
     if (flaw := answer.get("token_flaw")) in ("empty", "garbled"):
         message = f"{layout.TOKEN} {TOKEN_FLAWS[flaw]}, so the next start will fail"
         return Finding(Code.HEAD_REFUSES_TOKEN, head, message, TOKEN_HINT, subject=layout.TOKEN)
@@ -100,6 +102,7 @@ def live_report(
             findings += _check_node(spec, node, cluster)
             findings += standing.check(spec, declared, node, note, cluster)
     findings += _check_head(fleet, cluster)
+    findings += heads.check(fleet, cluster, chosen)
     if fleet.head in chosen:
         findings += _check_apps(fleet, cluster)
     if fleet.settings.tls:
@@ -111,7 +114,10 @@ def live_report(
     findings += check_waiting(cluster.waiting, cluster.nodes, strict=strict)
     expected = compare.expected_totals([host.declared for host in hosts.values()])
     name = fleet.settings.name
-    return Report("verify", name, hosts, tuple(findings), expected, totals, cluster.time)
+    leader = cluster.leader or fleet.head
+    return Report(
+        "verify", name, hosts, tuple(findings), expected, totals, cluster.time, leader=leader
+    )
 
 
 def absent_among(names: Collection[str], cluster: Cluster) -> Iterator[Finding]:
@@ -123,10 +129,13 @@ def absent_among(names: Collection[str], cluster: Cluster) -> Iterator[Finding]:
 
 
 def _check_node(spec: NodeSpec, live: Node, cluster: Cluster) -> Iterator[Finding]:
-    if _HEAD_MARK in live.resources and not spec.is_head:
-        yield _drift(Code.ROLE_DRIFT, spec.name, "its role", "worker", "head")
+    if _HEAD_MARK in live.resources and not spec.is_sole_head:
+        role = "one of several heads" if spec.is_head else "worker"
+        yield _drift(Code.ROLE_DRIFT, spec.name, "its role", role, "head")
+    elif spec.is_sole_head and cluster.head_nodes:
+        yield _drift(Code.ROLE_DRIFT, spec.name, "its role", "head", "one of several heads")
     elif (
-        spec.is_head
+        spec.is_sole_head
         and _HEAD_MARK not in live.resources
         and any(_HEAD_MARK in node.resources for node in cluster.nodes)
     ):
@@ -191,10 +200,11 @@ def _check_certificates(hosts: Sequence[str], cluster: Cluster, lifetime: int) -
     from cryptography import x509  # slow to import, and most clusters have no TLS
 
     now = datetime.fromtimestamp(cluster.time, UTC) if cluster.time else datetime.now(UTC)
-    for host in filter(cluster.certificates.__contains__, hosts):
-        end = x509.load_pem_x509_certificate(
-            cluster.certificates[host].encode()
-        ).not_valid_after_utc
+    # Each of several heads has copies only of those that it signed itself.
+    noted = {host: note.certificate for host, note in cluster.notes.items() if note.certificate}
+    certificates = noted if cluster.beacons else cluster.certificates
+    for host in filter(certificates.__contains__, hosts):
+        end = x509.load_pem_x509_certificate(certificates[host].encode()).not_valid_after_utc
         # A run renews in the last third of the lifetime, so the hint holds whenever this warns.
         if (end - now).total_seconds() / 86400 < min(_WARN_DAYS, lifetime / 3):
             yield Finding(
