@@ -13,6 +13,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import (
     accounts,
+    apps,
     building,
     credentials,
     files,
@@ -62,6 +63,9 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "InstallValkey": building.install_valkey,
     "JoinStore": store.join,
     "HandOver": store.hand_over,
+    "PutCopy": apps.put_copy,
+    "RemoveCopies": apps.remove_copies,
+    "RetireApp": apps.retire,
     "MakeKey": credentials.make_key,
     "MakeAuthority": credentials.make_authority,
     "Sign": credentials.sign,

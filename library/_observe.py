@@ -17,6 +17,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import (
     accounts,
+    apps,
+    copies,
     credentials,
     environments,
     host,
@@ -58,7 +60,7 @@ _LISTED = (
 _SINGLE = (
     *(layout.ETC, layout.OPT, layout.CURRENT, layout.RAY_RUN, layout.UNDO, layout.WORKBENCH),
     *(layout.AUTHORITY, layout.ISSUED, layout.RUN, layout.LIBEXEC, layout.ENVS, *_SHOWN),
-    *(layout.STORE, layout.HEAD_TEMP, layout.LEADING),
+    *(layout.STORE, layout.HEAD_TEMP, layout.LEADING, layout.COPIES),
     *(layout.TEMP, layout.GCS, layout.BOOTSTRAP, *layout.CACHES),
 )
 
@@ -157,6 +159,8 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
         "units": services.states(
             layout.SERVICE, layout.FIREWALL_SERVICE, *services.app_units(), *services.other_units()
         ),
+        "copies": copies.listed(layout.COPIES) if ledger.owns(layout.COPIES) else [],
+        "bad_schedules": [text for text in asked["schedules"] if not apps.is_schedule(text)],
         "beacons": store.beacons() if store.primary() else {},
         "primary": store.primary(),
         "token_flaw": credentials.token_flaw(),
@@ -181,6 +185,7 @@ def main() -> None:
             "firewall": {"type": "bool", "default": False},
             "packages": {"type": "list", "elements": "str", "default": []},
             "markers": {"type": "dict", "default": {}},
+            "schedules": {"type": "list", "elements": "str", "default": []},
             "uid": {"type": "int"},
             "slices": {"type": "bool", "default": False},
             "reboot": {"type": "bool", "default": False},

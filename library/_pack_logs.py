@@ -37,6 +37,8 @@ def _secrets() -> re.Pattern[bytes]:
     for path in (Path(layout.SERVICE_ENV), *Path(layout.APPS).glob("*.env")):
         quoted = _ENV_VALUE.findall(host.read_text(path) or "")
         values += [re.sub(r"\\(.)", r"\1", value) for value in quoted]
+    for path in Path(layout.COPIES).glob("*/env-*/env.json"):
+        values += map(str, host.read_map(path).values())
     values = [value for value in values if len(value) >= _SHORTEST_SECRET]
     values += (host.read_text(layout.TOKEN) or "").split()
     literals = [re.escape(value.encode()) for value in sorted(values, key=len, reverse=True)]
@@ -49,7 +51,8 @@ def _logs() -> Iterator[tuple[str, Path]]:
     for name, session in sessions:
         folder = session.resolve() / "logs"
         # Jobs can write here, and root must not follow their links to other files.
-        files = [path for path in folder.glob("*") if path.is_file() and path.resolve() == path]
+        paths = (*folder.glob("*"), *folder.glob("serve/*"))
+        files = [path for path in paths if path.is_file() and path.resolve() == path]
         files.sort(key=lambda path: (path.name.startswith(("worker-", "python-core-")), path.name))
         yield from ((f"{name}/{path.name}", path) for path in files[:_FILES_PER_SESSION])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import cluster_probe, credentials, host, layout, network, services, store
+from ..module_utils import apps, cluster_probe, credentials, host, layout, network, services, store
 
 DOCUMENTATION = """
 module: _read_cluster
@@ -21,6 +21,7 @@ author: The rayfleet maintainers
 
 _READ_SECONDS = 8
 _CONNECT_SECONDS = 20
+_NAMES = ("NOTES", "APP_NOTES", "APP_MARK", "HEAD_NODE", "COPIES")
 # With its defaults, Ray's client keeps trying for 40 s and more.
 _IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "3", "RAY_nums_py_gcs_reconnect_retry": "1"}
 
@@ -51,7 +52,7 @@ def _ask(head: tuple[str, int], request: Mapping[str, Any]) -> dict[str, Any]:
         return host.run_script(
             _python(),
             cluster_probe,
-            {**request, "notes": layout.NOTES, "head_node": layout.HEAD_NODE},
+            {**request, "names": {name: getattr(layout, name) for name in _NAMES}},
             env={"PATH": os.defpath, "HOME": layout.HOME, "RAY_ADDRESS": address, **_IMPATIENT},
             user="ray",
             group="ray",
@@ -88,14 +89,24 @@ def read_cluster(request: Mapping[str, Any]) -> dict[str, Any]:
     if "error" in result:
         journal = services.journal(layout.HEAD_SERVICE if several else layout.SERVICE)
         return {**result, "journal": journal, "token_flaw": credentials.token_flaw()}
-    apps, has_lock = services.states(*services.app_units()), Path(layout.LOCK).exists()
+    has_lock = Path(layout.LOCK).exists()
+    of_leader = result["app_notes"].pop(layout.APP_UNITS, {})
+    if several and not Path(layout.LEADING).exists():
+        units = {
+            unit: {"state": state, "uptime": result["time"] - since, "journal": []}
+            for unit, (state, since) in of_leader.items()
+        }
+    else:
+        states = services.states(*services.app_units())
+        units = {unit: _with_journal(unit, state) for unit, state in states.items()}
     return {
         **result,
         **several,
         "cluster": node.get("cluster"),
         "damaged": [layout.LOCK] * (has_lock and "sets" not in host.read_map(layout.LOCK)),
         "underway": Path(layout.UNDERWAY).exists(),
-        "apps": {unit: _with_journal(unit, state) for unit, state in apps.items()},
+        "apps": units,
+        "app_versions": apps.versions(),
         "certificates": {path.stem: path.read_text() for path in Path(layout.ISSUED).glob("*.pem")},
     }
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import sys
 import time
 from collections import Counter
@@ -39,19 +40,21 @@ def read(address: str, request: dict[str, Any]) -> dict[str, Any]:
     )
     accessor = state._connect_and_get_accessor()
     reply = GetClusterResourceStateReply.FromString(client.get_cluster_resource_state(timeout_s=5))
-    scheduler, notes = reply.cluster_resource_state, _stored(client, request["notes"])
+    names = request["names"]
+    scheduler, notes = reply.cluster_resource_state, _stored(client, names["NOTES"])
     # Who holds a resource is told of a node that waits to shrink.
     wants_work = request["work"] or any(note.get("shrinking") for note in notes.values())
     nodes = _nodes(client, state, scheduler)
-    head_nodes = {node["id"] for node in nodes if node["name"] == request["head_node"]}
+    head_nodes = {node["id"] for node in nodes if node["name"] == names["HEAD_NODE"]}
     return {
         "ray_version": ray.__version__,
         "python_version": platform.python_version(),
         "nodes": nodes,
         "notes": notes,
+        "app_notes": _stored(client, names["APP_NOTES"]),
         "totals": state.cluster_resources(),
         "waiting": _waiting_work(scheduler, accessor) + _waiting_groups(accessor),
-        **(_work(client, accessor, head_nodes) if wants_work else {}),
+        **(_work(client, accessor, head_nodes, names) if wants_work else {}),
     }
 
 
@@ -152,7 +155,9 @@ def _waiting_groups(accessor: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _work(client: Any, accessor: Any, head_nodes: set[str]) -> dict[str, Any]:
+def _work(
+    client: Any, accessor: Any, head_nodes: set[str], names: dict[str, str]
+) -> dict[str, Any]:
     actors = _actors(accessor, "ALIVE")
     # A submitted job has no actor yet while it is pending. Its driver runs beside that actor.
     submitted: dict[str, dict[str, Any]] = {
@@ -166,10 +171,28 @@ def _work(client: Any, accessor: Any, head_nodes: set[str]) -> dict[str, Any]:
             "on_head_node": actor.address.node_id.hex() in head_nodes,
         }
     jobs = [{"name": name, **place} for name, place in submitted.items()]
+    table = client.get_all_job_info(
+        skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=5
+    )
+    running = [job for job in table.values() if not job.is_dead]
+    returning = [*_actors(accessor, "RESTARTING"), *_actors(accessor, "PENDING_CREATION")]
     return {
-        "jobs": _drivers(client) + jobs,
+        "jobs": _drivers(running, names["APP_MARK"]) + jobs,
         "actors": [_actor(a) for a in actors if not a.name.startswith("_ray_internal_")],
+        "copies_in_use": _copies_in_use(running, [*actors, *returning], names["COPIES"]),
     }
+
+
+def _copies_in_use(jobs: list[Any], actors: list[Any], root: str) -> dict[str, bool]:
+    """For each, whether what uses it would outlive its app."""
+    users = [(job.config.runtime_env_info.serialized_runtime_env, False) for job in jobs]
+    users += [
+        (a.serialized_runtime_env, a.is_detached and not a.name.startswith("SERVE_"))
+        for a in actors
+    ]
+    pattern = re.compile(rf"{root}/([\w-]+/[\w-]+)")
+    lasting_last = sorted(set(users), key=lambda user: user[1])
+    return {copy: lasts for env, lasts in lasting_last for copy in pattern.findall(env)}
 
 
 def _actor(actor: Any) -> dict[str, Any]:
@@ -184,15 +207,12 @@ def _actor(actor: Any) -> dict[str, Any]:
     }
 
 
-def _drivers(client: Any) -> list[dict[str, Any]]:
+def _drivers(jobs: list[Any], app_mark: str) -> list[dict[str, Any]]:
     """Those that users started by hand. Our apps come back by themselves."""
-    table = client.get_all_job_info(
-        skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=5
-    )
     return [
         {"name": job.job_id.hex(), "address": job.driver_address.ip_address}
-        for job in table.values()
-        if not job.is_dead
+        for job in jobs
+        if app_mark not in job.config.metadata
         and not job.config.ray_namespace.startswith("_ray_internal_")
         and "job_submission_id" not in job.config.metadata
         and not _is_app(job)

@@ -36,6 +36,7 @@ STORE_PEM = f"{ETC}/store.pem"
 AUTHORITY = f"{ETC}/ca/authority.pem"
 ISSUED = f"{ETC}/ca/issued"
 LOCK = f"{ETC}/lock.json"
+SERVE = f"{ETC}/serve.json"
 PEERS = f"{ETC}/peers.json"
 UNDERWAY = f"{ETC}/rollout.json"
 
@@ -48,9 +49,10 @@ VALKEYS = f"{OPT}/valkey"
 WORKBENCH = f"{OPT}/scratch/rayfleet"
 LIBEXEC = f"{OPT}/libexec"
 SUPERVISOR_FILES = (
-    *("checks.py", "housekeeping.py", "layout.py", "raystart.py"),
+    *("checks.py", "copies.py", "housekeeping.py", "layout.py", "raystart.py"),
     *("steward.py", "supervisor.py"),
 )
+APP_FILES = ("board.py", "launcher.py", "scheduling.py", "serve_api.py", "serving.py")
 FAILOVER_FILES = ("forwarder.py", "regent.py", "valkey.py")
 PROFILING_HOOK = "rayfleet-profiling.pth"  # among an environment's packages
 MADE = f"{OPT}/made.json"
@@ -59,6 +61,8 @@ UNDO = f"{OPT}/undo.json"
 HOME = "/var/lib/ray"
 TEMP = f"{HOME}/tmp"
 GCS = f"{HOME}/gcs"
+COPIES = f"{HOME}/apps"
+SERVE_LOCK = f"{COPIES}/.serve.lock"
 HEAD_TEMP = f"{HOME}/head"
 STORE = f"{HOME}/store"
 # Valkey and Sentinel write their standing into these, so they are seeded and then left alone.
@@ -86,6 +90,10 @@ INPUTS = {
 }
 # The namespace, in the head's key-value store, where each supervisor leaves a note on its node.
 NOTES = "rayfleet"
+# Those where apps' launchers leave notes, what they must remember, and copies for late hosts.
+APP_NOTES, APP_STATES, SHELF = "rayfleet-apps", "rayfleet-app-states", "rayfleet-copies"
+APP_UNITS = "(units)"  # the leader's note among those
+APP_MARK = "rayfleet_app"  # in the metadata of an app's job
 # The firewall drops datagrams to here, so sending one tells any user whether its rules are loaded.
 CANARY = ("127.0.0.86", 9)
 ROOM_TO_RUN = 256 << 20
@@ -100,8 +108,24 @@ def app_service(name: str) -> str:
     return f"ray-app-{name}.service"
 
 
-def app_name(service: str) -> str:
-    return service.removeprefix("ray-app-").removesuffix(".service")
+def app_timer(name: str) -> str:
+    return f"ray-app-{name}.timer"
+
+
+def app_name(unit: str) -> str:
+    return unit.removeprefix("ray-app-").rpartition(".")[0]
+
+
+def app_spec(name: str) -> str:
+    return f"{APPS}/{name}.json"
+
+
+def app_state(name: str) -> str:
+    return f"{COPIES}/{name}.json"
+
+
+def copy(name: str) -> str:
+    return f"{COPIES}/{name}"
 
 
 def valkey(version: str) -> str:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import json
 import os
 import pwd
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import environments, host, layout
+from . import copies, environments, host, layout
 
 FORMAT = 1
 ACCOUNT_COMMENT = "rayfleet service account"
@@ -125,6 +126,9 @@ def _reconstructed() -> Ledger:
     if at_home:
         folders.add(layout.HOME)
         made |= {layout.BOOTSTRAP, *layout.CACHES}
+        names = copies.listed(layout.COPIES)
+        if names and all(re.fullmatch(r".+/(env-)?[0-9a-f]{10}", name) for name in names):
+            made.add(layout.COPIES)
     return Ledger(made, folders, group=account_is_ours())
 
 
@@ -149,7 +153,10 @@ def _installed() -> Iterator[str | Path]:
     if "head_ip" in host.read_map(layout.RECORD):
         yield layout.UNIT  # even if a hand edit has taken its mark away
     for unit in _marked_units():
-        yield from (unit, layout.app_env(layout.app_name(unit.name)))
+        app = layout.app_name(unit.name)
+        yield from (unit, layout.app_env(app), layout.app_spec(app))
+        if "launcher.py" in (host.read_text(unit) or ""):
+            yield from (layout.SERVE, *(f"{layout.LIBEXEC}/{name}" for name in layout.APP_FILES))
     for env in Path(layout.ENVS).glob("ray*-python*-" + "[0-9a-f]" * 10 + "*"):
         yield env
         yield from environments.Manifest.of(env).parts

@@ -25,7 +25,8 @@ def has_systemd() -> bool:
 
 
 def app_units() -> list[str]:
-    return sorted(path.name for path in Path(layout.UNITS).glob("ray-app-*.service"))
+    paths = Path(layout.UNITS).glob("ray-app-*")
+    return sorted(path.name for path in paths if path.suffix in (".service", ".timer"))
 
 
 def other_units() -> list[str]:

@@ -112,6 +112,10 @@ class Code(StrEnum):
     TOTALS_DRIFT = "totals-drift", Status.DRIFT
     PROBE_FAILED = "probe-failed", Status.DRIFT
     APP_DOWN = "app-down", Status.DRIFT
+    APP_STARTING = "app-starting", Status.DRIFT
+    APP_DRIFT = "app-drift", Status.DRIFT
+    APP_TAKEN_BACK = "app-taken-back", Status.DRIFT
+    APP_RUN_FAILED = "app-run-failed", Status.DRIFT
     CERTIFICATE_EXPIRING = "certificate-expiring", Status.DRIFT
     HOST_HELD = "host-held", Status.DRIFT
     HOST_OFF = "host-off", Status.DRIFT

@@ -71,6 +71,32 @@ class HostReport:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One run of a scheduled app. Times are in seconds since the epoch."""
+
+    started: float
+    ended: float | None
+    result: str | None
+    """`ok`, or what went wrong. None while it runs."""
+
+
+@dataclass(frozen=True)
+class AppReport:
+    kind: Literal["command", "serve", "schedule"]
+    state: str
+    version: str | None
+    """The one in use. None for an app that is only a command."""
+    replicas: dict[str, dict[str, int]] = field(default_factory=dict)
+    """How many run, by deployment and host."""
+    last_run: Run | None = None
+    next_run: float | None = None
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "last_run": data["last_run"] and Run(**data["last_run"])})
+
+
+@dataclass(frozen=True)
 class Fit:
     """How many of an actor one host can hold at once."""
 
@@ -105,6 +131,7 @@ class Report:
     fits: Fits | None = None
     leader: str | None = None
     """The head that leads, or None if the cluster did not answer or was not asked."""
+    apps: dict[str, AppReport] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -120,6 +147,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         hosts = {name: asdict(host) for name, host in self.hosts.items()}
+        apps = {name: asdict(app) for name, app in self.apps.items()}
         totals: dict[str, Any] = {"declared": self.declared_totals, "live": self.live_totals}
         if self.kind == "check":
             for part in (totals, *hosts.values()):
@@ -135,7 +163,7 @@ class Report:
             "hosts": hosts,
             "totals": totals,
             "findings": [finding.to_dict() for finding in self.findings],
-            **({"leader": self.leader} if self.kind == "verify" else {}),
+            **({"leader": self.leader, "apps": apps} if self.kind == "verify" else {}),
             **({"fits": asdict(self.fits)} if self.fits else {}),
         }
 
@@ -159,4 +187,5 @@ class Report:
             live_totals=data["totals"].get("live"),
             checked_at=data["checked_at"],
             leader=data.get("leader"),
+            apps={name: AppReport.from_dict(app) for name, app in data.get("apps", {}).items()},
         )

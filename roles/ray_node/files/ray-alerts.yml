@@ -59,13 +59,30 @@ groups:
 
       # The rules below drop a finding's own severity, which changes with --strict and with time.
       - alert: RayfleetAppDown
-        expr: sum without (severity) (rayfleet_findings{code="app-down"}) > 0
+        expr: sum without (severity) (rayfleet_findings{code=~"app-down|app-starting|app-taken-back"}) > 0
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: An app of Ray cluster {{ $labels.cluster }} is down
           description: Run ray-verify to see which of ray_apps it is.
+
+      - alert: RayfleetAppRunFailed
+        expr: rayfleet_app_last_run_ok == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The last run of {{ $labels.app }} failed in Ray cluster {{ $labels.cluster }}
+          description: Run rayfleet logs {{ $labels.app }} to see why.
+
+      - alert: RayfleetMajorityAtRisk
+        expr: sum without (severity) (rayfleet_findings{code="majority-at-risk"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The loss of one more head would stop Ray cluster {{ $labels.cluster }}
+          description: Run ray-verify to see which head is not ready.
 
       - alert: RayfleetCertificateExpiring
         expr: sum without (severity) (rayfleet_findings{code="certificate-expiring"}) > 0

@@ -17,6 +17,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from steward import catch_up
+
 GCS_SILENCE = 18  # a 10 s gap does no harm, and a frozen GCS is replaced within 30 s
 AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
@@ -136,6 +138,7 @@ def approach_head(gcs: Gcs) -> None:
         client = gcs.connect()
         await_first_node(client)
         stay_out_of_another_version(client)
+        catch_up(client)  # before any of the apps' work can come here
 
 
 def run_ray(command: list[str], gcs: Gcs) -> None:

@@ -10,7 +10,9 @@ import importlib
 import json
 import os
 import socket
+import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +20,7 @@ from typing import Any
 
 import housekeeping
 import layout
-from raystart import Gcs, NodeLostError, Ray, flag, notify
+from raystart import Gcs, HeadWatch, NodeLostError, Ray, flag, notify
 from valkey import Store, StoreError
 
 BEAT = 0.25
@@ -81,6 +83,27 @@ def hide_from_drivers() -> None:
     services.start_ray_process = start_hidden
 
 
+def keep_telling_of_apps(watch: HeadWatch) -> None:
+    """So that any head can say how their units stand. In a thread, since the GCS may block."""
+    told: dict[str, tuple[str, float]] | None = None
+    while True:
+        with suppress(Exception):  # the next round tries again
+            units = [path.name for path in Path(layout.UNITS).glob("ray-app-*") if path.is_file()]
+            argv = ["systemctl", "is-active", *units]
+            said = subprocess.run(argv, capture_output=True, text=True).stdout if units else ""
+            states = {
+                unit: told[unit]
+                if told and told.get(unit, "?")[0] == state
+                else (state, time.time())
+                for unit, state in zip(units, said.split())
+            }
+            if states != told:
+                key, namespace = layout.APP_UNITS.encode(), layout.APP_NOTES.encode()
+                watch.client.internal_kv_put(key, json.dumps(states).encode(), True, namespace, 3)
+                told = states
+        time.sleep(1)
+
+
 class Regent:
     def __init__(self, command: list[str]) -> None:
         self._command = command
@@ -115,10 +138,14 @@ class Regent:
         self._ray = self._ray or self._start(store)
         self._ray.check()
         self._is_open = self._is_open or self._gcs.is_listening()
-        if self._ray.joined and time.monotonic() > self._prune_at:
-            self._prune_at = time.monotonic() + PRUNING
+        if self._ray.joined and not Path(layout.LEADING).exists():
             FAILURES.unlink(missing_ok=True)
             Path(layout.LEADING).touch()  # which starts the apps
+            threading.Thread(
+                target=keep_telling_of_apps, args=[self._ray.watch], daemon=True
+            ).start()
+        if self._ray.joined and time.monotonic() > self._prune_at:
+            self._prune_at = time.monotonic() + PRUNING
             with suppress(OSError):  # processes and their files come and go
                 housekeeping.prune_ended_logs(LOGS)
         return "leader" if self._ray.joined else "open" if self._is_open else "starting"

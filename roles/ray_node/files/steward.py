@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import socket
 import time
@@ -12,12 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import copies
 import layout
 from checks import Checks
 from housekeeping import checksum, read_map
 
 NOTE_FORMAT = 1
 _FLAGS = {"--num-cpus": "CPU", "--memory": "memory"}
+_COPY = re.compile(r"[\w-]+/[\w-]+")
 _REFRESH = 5  # seconds: with no node, only a fresh note shows that the host is still there
 
 
@@ -38,6 +41,16 @@ def without(command: list[str], withdrawn: Collection[str]) -> list[str]:
     return [*command, f"--resources={json.dumps(custom)}", *["--num-cpus=0"] * ("CPU" in withdrawn)]
 
 
+def catch_up(client: Any) -> None:
+    """Fetches the apps' copies that this host has missed, as by being off."""
+    shelf = layout.SHELF.encode()
+    for key in client.internal_kv_keys(b"", shelf, 3):
+        if not Path(layout.copy(name := key.decode())).exists() and _COPY.fullmatch(name):
+            print(f"fetching the copy {name}", flush=True)
+            if packed := client.internal_kv_get(key, shelf, 120):
+                copies.unpack(layout.COPIES, name, packed)
+
+
 class Steward:
     def __init__(
         self, name: str, command: list[str], started: Mapping[str, Any], checks: Checks
@@ -45,9 +58,13 @@ class Steward:
         self._name, self._command, self._started, self._checks = name, command, started, checks
         self._totals = offer_of(without(command, checks.withdrawn))
         self._certificate = _certificate() if os.environ.get("RAY_USE_TLS") else None
+        self._catch_up_at = 0.0
         self._noted: tuple[str, int] | None = None
 
     def tend(self, client: Any, node_id: str | None) -> None:
+        if time.monotonic() > self._catch_up_at:
+            self._catch_up_at = time.monotonic() + _REFRESH
+            catch_up(client)
         note = {
             "format": NOTE_FORMAT,
             "node_id": node_id,

@@ -1,30 +1,32 @@
-"""The step that tells `rayfleet connect` how Ansible would reach the head."""
+"""The step that tells `rayfleet connect` how Ansible would reach the heads."""
 
 import shlex
 
+from rayfleet._ansible import store
 from rayfleet._ansible.step import Result, Step
 from rayfleet._findings import Code, Finding, RefusalError
 
 
 def describe_head(step: Step) -> Result:
-    """Delegated to the head, so that its connection holds the head's settings. It is not opened."""
+    """Delegated to each head, whose settings its connection then holds. That is not opened."""
     fleet = step.current.fleet
     settings = fleet.settings
     if not settings.has_dashboard:
         message, hint = "this cluster has no dashboard", "Put default in ray_extras."
         raise RefusalError(Finding(Code.VALUE_INVALID, fleet.head, message, hint))
-    host = "127.0.0.1" if settings.dashboard_host.is_unspecified else settings.dashboard_host
-    step.publish(
-        {
-            "head": fleet.head,
-            "ssh": _ssh(step, fleet.head),
-            "dashboard": f"{host}:{fleet.nodes[fleet.head].ports['dashboard']}",
-            "client": f"127.0.0.1:{fleet.nodes[fleet.head].ports['client']}"
-            if settings.client
-            else None,
-            "auth": settings.auth,
-        }
+    ports = fleet.nodes[step.host].ports
+    relay = ports.get("relay")
+    dashboard = (
+        f"127.0.0.1:{relay}" if relay else f"{settings.dashboard_address}:{ports['dashboard']}"
     )
+    client = f"127.0.0.1:{ports['client']}" if settings.client else None
+    store.put(
+        "way-in",
+        {"name": step.host, "ssh": _ssh(step, step.host), "dashboard": dashboard, "client": client},
+        step.host,
+    )
+    heads = filter(None, (store.get("way-in", name) for name in fleet.heads))
+    step.publish({"heads": list(heads), "auth": settings.auth})
     return {}
 
 
@@ -43,4 +45,4 @@ def _ssh(step: Step, head: str) -> list[str]:
         argv.append("-oStrictHostKeyChecking=no")
     for name in ("ssh_args", "ssh_common_args", "ssh_extra_args"):
         argv += shlex.split(option(name) or "")
-    return [*argv, option("host") or head]
+    return [*argv, "-oServerAliveInterval=4", "-oServerAliveCountMax=3", option("host") or head]

@@ -134,7 +134,10 @@ def _chosen_workers(run: Run, names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _without_secrets(fleet: Fleet) -> Fleet:
-    apps = {name: replace(app, command=(), env={}) for name, app in fleet.settings.apps.items()}
+    apps = {
+        name: replace(app, command=(), env={}, serve=app.serve and {"deployments": []})
+        for name, app in fleet.settings.apps.items()
+    }
     settings = replace(
         fleet.settings,
         token=None,

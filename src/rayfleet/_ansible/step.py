@@ -34,6 +34,7 @@ _ANSWERS = (
     "monitoring",
     "standing",
     "secrets",
+    "logs",
     "ansible_facts",
 )
 _IN_THE_HOME = "~/.ansible/tmp"

@@ -3,7 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rayfleet._ansible import connecting, declaring, exporting, planning, rolling, verifying
+from rayfleet._ansible import (
+    connecting,
+    declaring,
+    exporting,
+    planning,
+    rolling,
+    tailing,
+    verifying,
+)
 from rayfleet._ansible.step import Result, Step
 
 _STEPS: tuple[Callable[..., Result], ...] = (
@@ -21,6 +29,8 @@ _STEPS: tuple[Callable[..., Result], ...] = (
     verifying.diagnose,
     verifying.conclude,
     connecting.describe_head,
+    tailing.choose_logs,
+    tailing.tail_logs,
     exporting.fetch_logs,
     exporting.archive_logs,
     exporting.write_monitoring,

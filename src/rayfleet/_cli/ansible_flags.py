@@ -3,7 +3,7 @@
 import argparse
 import getpass
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rayfleet._findings import Code, Finding, RefusalError
@@ -64,11 +64,18 @@ def ask_passwords(args: argparse.Namespace) -> dict[str, str]:
         raise RefusalError(Finding(Code.VALUE_INVALID, None, message, hint)) from None
 
 
-def run(playbook: str, args: argparse.Namespace, options: Mapping[str, object]) -> dict[str, Any]:
+def run(
+    playbook: str,
+    args: argparse.Namespace,
+    options: Mapping[str, object],
+    listen: Callable[[Mapping[str, Any]], None] | None = None,
+) -> dict[str, Any]:
     """For a playbook whose result is a report only if it refused."""
     from rayfleet._ansible.runner import run_playbook
 
-    result = run_playbook(playbook, args.ansible, {"__ray_options": options}, ask_passwords(args))
+    result = run_playbook(
+        playbook, args.ansible, {"__ray_options": options}, ask_passwords(args), listen
+    )
     if "findings" in result:
         raise RefusalError(*Report.from_dict(result).findings)
     return result

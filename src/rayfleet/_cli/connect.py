@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,20 +28,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    head = ansible_flags.run("_connect", args, {})
-    port = args.port or _free_port(_USUAL_PORT)
-    forwards = {port: head["dashboard"]}
+    found = ansible_flags.run("_connect", args, {})
+    ports = {"dashboard": args.port or _free_port(_USUAL_PORT)}
     client = {}
-    if head["client"]:
-        forwards[local := _free_port(_USUAL_CLIENT_PORT)] = head["client"]
-        client = {"RAY_CLIENT_ADDRESS": f"ray://127.0.0.1:{local}"}
-    url = f"http://127.0.0.1:{port}"
-    with _tunnel(head, forwards) as token:
+    if found["heads"][0]["client"]:
+        ports["client"] = _free_port(_USUAL_CLIENT_PORT)
+        client = {"RAY_CLIENT_ADDRESS": f"ray://127.0.0.1:{ports['client']}"}
+    url = f"http://127.0.0.1:{ports['dashboard']}"
+    with _Tunnel(found["heads"], ports, auth=found["auth"]).kept_open() as token:
         env = os.environ | {
             **client,
             "RAY_ADDRESS": url,
             "RAY_API_SERVER_ADDRESS": url,
-            "RAY_AUTH_MODE": "token" if head["auth"] else "disabled",
+            "RAY_AUTH_MODE": "token" if found["auth"] else "disabled",
             "RAY_AUTH_TOKEN": token,
             "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"])),
             # Last, for the `ray` that the [ray] extra puts beside us.
@@ -60,34 +60,65 @@ def _free_port(usual: int) -> int:
         return int(listener.getsockname()[1])
 
 
-@contextmanager
-def _tunnel(head: Mapping[str, Any], forwards: Mapping[int, str]) -> Iterator[str]:
-    """Yields the token, read as the SSH user. The far end lives as long as our end of its input."""
-    program, *options = head["ssh"]
-    forward = (
-        "-oExitOnForwardFailure=yes",
-        "-T",
-        *(f"-L127.0.0.1:{port}:{to}" for port, to in forwards.items()),
-    )
-    read = f"cat {layout.TOKEN}" if head["auth"] else "true"
-    remote = f"sh -c 'trap \"\" INT; t=$({read}) && echo {_MARK}$t && exec cat'"
-    with subprocess.Popen(
-        [program, *forward, *options, remote],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        # Ctrl-C is for the command inside, and must not cut its connection.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
-    ) as ssh:
+class _Tunnel:
+    """To the leader if it can be reached, or to any head; and to another if that one is lost."""
+
+    def __init__(
+        self, heads: Sequence[Mapping[str, Any]], ports: Mapping[str, int], *, auth: bool
+    ) -> None:
+        self._heads, self._ports, self._auth = heads, ports, auth
+        self._ssh: subprocess.Popen[str] | None = None
+        self._closing = threading.Event()
+
+    @contextmanager
+    def kept_open(self) -> Iterator[str]:
+        """Yields the token."""
         try:
-            line = next((line for line in ssh.stdout or () if _MARK in line), None)
-            if line is None:
+            if (token := self._open()) is None:
                 message = "the tunnel could not be opened; ssh has said why"
                 hint = "Check SSH, the local port, and that the SSH user is in ray_users."
-                raise RefusalError(Finding(Code.HEAD_UNREACHABLE, head["head"], message, hint))
-            yield line.partition(_MARK)[2].strip()
+                raise RefusalError(
+                    Finding(Code.HEAD_UNREACHABLE, self._heads[0]["name"], message, hint)
+                )
+            if self._heads[1:]:
+                threading.Thread(target=self._reopen, daemon=True).start()
+            yield token
         finally:
-            ssh.terminate()
+            self._closing.set()
+            if self._ssh:
+                self._ssh.terminate()
+
+    def _reopen(self) -> None:
+        while self._ssh and self._ssh.wait() is not None and not self._closing.wait(1):
+            self._open()
+
+    def _open(self) -> str | None:
+        # Only the leader has Ray Client, which a tunnel to it loses with the lead.
+        for leader_only in (True, False)[not self._heads[1:] :]:
+            for head in self._heads:
+                if (token := self._open_to(head, leader_only)) is not None:
+                    return token
+        return None
+
+    def _open_to(self, head: Mapping[str, Any], leader_only: bool) -> str | None:
+        """The token is read as the SSH user. The far end lives as long as our end of its input."""
+        program, *options = head["ssh"]
+        forwards = (f"-L127.0.0.1:{port}:{head[what]}" for what, port in self._ports.items())
+        read = f"cat {layout.TOKEN}" if self._auth else "true"
+        test = f"test -e {layout.LEADING} && " * leader_only
+        remote = f"sh -c 'trap \"\" INT; {test}t=$({read}) && echo {_MARK}$t && exec cat'"
+        self._ssh = subprocess.Popen(
+            [program, "-oExitOnForwardFailure=yes", "-T", *forwards, *options, remote],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            # Ctrl-C is for the command inside, and must not cut its connection.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+        )
+        line = next((line for line in self._ssh.stdout or () if _MARK in line), None)
+        if line is None:
+            self._ssh.wait()
+        return line and line.partition(_MARK)[2].strip()
 
 
 def _run_inside(command: list[str], env: Mapping[str, str]) -> int:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from types import ModuleType
 
-from rayfleet._cli import apply, bundle, check, connect, init, plan, verify
+from rayfleet._cli import apply, bundle, check, connect, init, logs, plan, verify
 from rayfleet._findings import RefusalError, Status
 
 _COMMANDS = {
@@ -18,6 +18,7 @@ _COMMANDS = {
     "plan": plan,
     "apply": apply,
     "verify": verify,
+    "logs": logs,
     "bundle": bundle,
     "connect": connect,
 }

@@ -10,6 +10,7 @@ from rayfleet._plan.placement import Placement
 from rayfleet._plan.stored import Record
 from rayfleet._plan.survey import newest
 from rayfleet._rollout.values import Request
+from rayfleet._verify.live import Cluster
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Context:
     supply: Supply
     is_idle: Callable[[str], bool]
     """Whether a node is known to have no work that a restart would end. It asks the head."""
+    work: Callable[[], Cluster | None]
+    """What runs on the cluster, or None if that is unknown. It asks the head too."""
 
     @property
     def head(self) -> Host:

@@ -161,13 +161,12 @@ def _heads(context: Context, old: Heads | None) -> Heads:
     fleet, settings = context.fleet, context.fleet.settings
     known = dict(old.addresses if old else {})
     known |= {name: placed.address for name, placed in context.placements.items()}
-    dashboard = "127.0.0.1" if settings.dashboard_host.is_unspecified else settings.dashboard_host
     ports = context.head_to_be.ports or (old.ports if old else {})
     return Heads(
         {name: known[name] for name in sorted(fleet.heads) if name in known},
         fleet.majority,
         {name: ports[name] for name in (*_SHARED_PORTS, "dashboard") if name in ports},
-        str(dashboard) if settings.has_dashboard else None,
+        settings.dashboard_address if settings.has_dashboard else None,
         old.valkey if old else valkey.VERSION,
     )
 
@@ -203,7 +202,7 @@ def _no_head(host: Host) -> Iterator[Change]:
     stores = [path for path in host.files if path.startswith(f"{layout.VALKEYS}/")]
     paths = (layout.STORE_PEM, layout.STORE, layout.HEAD_TEMP, *stores)
     if data := differing((Entry(path, "absent") for path in paths), host):
-        yield Change(host.name, "remove the store", [do.Write(data)], Stage.FINISH)
+        yield Change(host.name, "remove the store", [do.Write(data)], Stage.TIDY)
 
 
 def _new_certificate() -> str:

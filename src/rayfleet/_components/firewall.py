@@ -10,7 +10,7 @@ from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
 from rayfleet._declare.exposure import agent_takes_any_job
-from rayfleet._declare.network import listening_ports, port_ranges, single_ports
+from rayfleet._declare.network import SERVE_PORTS, listening_ports, port_ranges, single_ports
 from rayfleet._declare.spec import Settings
 from rayfleet._findings import Code, Finding
 from rayfleet._plan import stored, templates
@@ -88,6 +88,8 @@ class Firewall:
         values = {
             "admitted": self._admitted,
             "ports": ports,
+            "serve_ports": [placed.node.ports[n] for n in SERVE_PORTS if n in placed.node.ports],
+            "serve_allow": ", ".join(map(str, self.settings.serve_allow)),
             "open_agent": is_open and placed.node.ports["agent_http"],
             "head": is_open and self.head,
         }

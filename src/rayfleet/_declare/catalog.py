@@ -314,9 +314,23 @@ CLUSTER_WIDE = {
     "apps": Variable(
         "ray_apps",
         parse_apps,
-        "A map of drivers that the head keeps running, each with `command`, and optionally "
-        "`working_dir` and `env`.",
+        "A map of apps, each with `command` or `serve`, and optionally `source`, `schedule`, "
+        "`working_dir`, `env` and `timeout`.",
         secret=True,
+    ),
+    "serve_host": Variable(
+        "ray_serve_host",
+        network.parse_proxy_address,
+        "Where Serve's proxies listen: `127.0.0.1`, or `0.0.0.0` for other machines. They ask "
+        "for no token.",
+        is_text=True,
+        reserved=False,
+    ),
+    "serve_allow": Variable(
+        "ray_serve_allow",
+        set_of(network.parse_network),
+        "A list of IPv4 addresses and networks that the firewall admits to Serve's proxies alone.",
+        reserved=False,
     ),
     "serial": Variable(
         "ray_serial",

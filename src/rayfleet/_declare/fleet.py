@@ -7,6 +7,7 @@ from ipaddress import IPv4Address
 
 from packaging.version import Version
 
+from rayfleet._declare import releases
 from rayfleet._declare.exposure import check_exposure
 from rayfleet._declare.groups import check_outsiders, mistyped_group_vars
 from rayfleet._declare.network import SAME_ON_ALL_HOSTS
@@ -14,6 +15,7 @@ from rayfleet._declare.node import HostVariables, in_cluster, read_host
 from rayfleet._declare.settings import agree, check_settings, consult
 from rayfleet._declare.software import FIRST_WITH_FAILOVER, FIRST_WITH_RESIZING
 from rayfleet._declare.spec import HEAD_GROUP, REPLICATED, WORKER_GROUP, Fleet, NodeSpec, Settings
+from rayfleet._declare.values import Problems
 from rayfleet._findings import Code, Finding, some_of
 
 MAX_HOSTS = 5000
@@ -44,6 +46,7 @@ def declare(
     opinions, of_others = consult(others, variables_of_host, hosts)
     opinions |= {reading.spec.name: reading.opinions for reading in readings}
     settings, disagreements = agree({name: opinions.get(name, {}) for name in members})
+    settings = releases.with_versions(settings, of_apps := Problems(head))
     if len(heads) > 1:
         settings = replace(settings, head_storage=REPLICATED)
     readings = [in_cluster(reading, settings) for reading in readings]
@@ -57,6 +60,8 @@ def declare(
         *of_others,
         *disagreements,
         *check_settings(settings, head),
+        *of_apps.findings,
+        *releases.check(settings, nodes.values(), are_all=len(nodes) == len(members)),
         *check_exposure(settings),
         *_check_head_ports(nodes, head),
         *_check_guards(nodes.values(), settings),

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rayfleet._declare.apps import App
 from rayfleet._declare.catalog import Variable
 from rayfleet._declare.values import Problems
 
@@ -40,7 +41,14 @@ def read_fields(
         value = host.values.get(variable.name)
         if host.gives(variable) and problems.is_known(variable.name, value, secret=variable.secret):
             with problems.about(variable.name, ... if variable.secret else value):
-                parsed = variable.parse(value)
-                is_path = isinstance(parsed, Path)
-                fields[field] = Path(os.path.realpath(host.base / parsed)) if is_path else parsed
+                fields[field] = _anchored(variable.parse(value), host.base)
     return fields
+
+
+def _anchored(parsed: Any, base: Path) -> Any:
+    """A path on the controller starts at the inventory."""
+    if isinstance(parsed, Path):
+        return Path(os.path.realpath(base / parsed))
+    if isinstance(parsed, App):
+        return replace(parsed, source=_anchored(parsed.source, base))
+    return {k: _anchored(v, base) for k, v in parsed.items()} if type(parsed) is dict else parsed

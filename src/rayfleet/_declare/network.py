@@ -128,6 +128,13 @@ def parse_listening_address(value: object) -> IPv4Address:
     return LOOPBACK if str(value).lower() == "localhost" else parse_address(value)
 
 
+def parse_proxy_address(value: object) -> IPv4Address:
+    address = parse_listening_address(value)
+    if not (address.is_loopback or address.is_unspecified):
+        raise _invalid("every host's proxy is given this one address", "Use 0.0.0.0 or 127.0.0.1.")
+    return address
+
+
 def refuse_impossible(address: str) -> None:
     """SSH would take 192.0.2.300 for a name. It does reach 192.0.2.010, so that passes."""
     if re.fullmatch(r"[0-9]*([.,][0-9]*){3,}", address):

@@ -14,11 +14,13 @@ DEFAULT_RAY = "2.61.0"
 OLDEST_RAY = Version("2.52.0")  # the first with token authentication
 FIRST_WITH_RESIZING = Version("2.56.0")
 FIRST_WITH_DISK_STORAGE = Version("2.57.0")
+FIRST_WITH_SURGE = Version("2.61.0")  # and with a working_dir that is on the nodes
 FIRST_WITH_FAILOVER = Version("2.61.0")
 _WITH_DASHBOARD = (
     *("default", "serve", "serve-grpc", "serve-async-inference", "llm"),
     *("air", "all", "all-cpp"),
 )
+_WITH_SERVE = _WITH_DASHBOARD[1:]
 EXTRAS = (
     *_WITH_DASHBOARD,
     *("data", "train", "tune", "rllib", "client", "observability", "cgraph", "adag", "cpp"),
@@ -61,6 +63,10 @@ def unknown_extras(extras: Iterable[str]) -> list[str]:
 
 def brings_dashboard(extras: Iterable[str]) -> bool:
     return any(canonicalize_name(extra) in _WITH_DASHBOARD for extra in extras)
+
+
+def brings_serve(extras: Iterable[str]) -> bool:
+    return any(canonicalize_name(extra) in _WITH_SERVE for extra in extras)
 
 
 def parse_python(value: object) -> HostPython | PythonVersion | Path:

@@ -46,6 +46,10 @@ class Settings:
     head_storage: str = "memory"
     """With several heads it is REPLICATED, whatever the variable says."""
     apps: Mapping[str, App] = field(default_factory=dict, repr=False)
+    serve_host: IPv4Address = network.LOOPBACK
+    serve_allow: tuple[IPv4Network, ...] = ()
+    adds_serve: bool = False
+    """The extra `serve` is among the extras for the sake of an app, and was not asked for."""
     serial: str = "25%"
     protect_work: bool = False
     interrupt_jobs: bool = False
@@ -62,7 +66,12 @@ class Settings:
 
     @property
     def serves(self) -> bool:
-        return False
+        return any(app.serve for app in self.apps.values())
+
+    @property
+    def dashboard_address(self) -> str:
+        """Where a head reaches its own dashboard."""
+        return "127.0.0.1" if self.dashboard_host.is_unspecified else str(self.dashboard_host)
 
     def has_ray_before(self, version: str) -> bool:
         return Version(self.version) < Version(version)

@@ -1,19 +1,15 @@
 """Checksums of what packages are made from, so that a change shows without resolving."""
 
-import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from rayfleet import _digest
+from rayfleet._declare import trees
 from rayfleet._declare.packages import Packages
 from rayfleet._declare.wanted import Constraint, Index, Local, Named, OwnWheel, Project, Wanted
 from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._packages.urls import public
-
-if TYPE_CHECKING:
-    from pathspec import PathSpec
 
 _LEFTOVERS = [".*", "__pycache__/", "*.egg-info/", "/build/", "/dist/", "*.py[co]"]
 _INVENTORY = ["/group_vars/", "/host_vars/"]
@@ -54,7 +50,7 @@ def of_path(path: Path, inventory: Path | None) -> str:
             return _digest.of_file(path)
         if not path.exists():
             return ""
-        rules = [(path, _rules([*_LEFTOVERS, *_INVENTORY]))]
+        rules = trees.rules_of(path, [*_LEFTOVERS, *_INVENTORY])
         files = _files(path, rules, {path, inventory})
         return _digest.of_text(
             repr([(str(f.relative_to(path)), _digest.of_file(f)) for f in files])
@@ -65,17 +61,8 @@ def of_path(path: Path, inventory: Path | None) -> str:
         raise RefusalError(Finding(Code.VALUE_INVALID, None, message, hint)) from None
 
 
-def _rules(lines: list[str]) -> "PathSpec[Any]":
-    from pathspec import GitIgnoreSpec  # slow to import
-
-    return GitIgnoreSpec.from_lines(lines)
-
-
-def _files(
-    folder: Path, rules: list[tuple[Path, "PathSpec[Any]"]], skipped: set[Path | None]
-) -> Iterator[Path]:
-    if (own := folder / ".gitignore").is_file():
-        rules = [*rules, (folder, _rules(os.fsdecode(own.read_bytes()).splitlines()))]
+def _files(folder: Path, rules: trees.Rules, skipped: set[Path | None]) -> Iterator[Path]:
+    rules = [*rules, *trees.rules_in(folder)]
     for path in sorted(folder.iterdir()):
         end = "/" if path.is_dir() else ""
         if any(spec.match_file(f"{path.relative_to(root)}{end}") for root, spec in rules):

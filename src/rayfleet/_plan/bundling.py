@@ -16,7 +16,7 @@ from rayfleet._packages.pythons import Build
 from rayfleet._packages.supply import Supply
 from rayfleet._plan.observed import Host
 from rayfleet._plan.placement import platform_of, python_for
-from rayfleet._plan.survey import open_supply
+from rayfleet._plan.survey import keeping_serve, open_supply
 
 Target = tuple[Platform, Build | None]
 
@@ -30,6 +30,7 @@ def make(
 ) -> Lock:
     """Writes the bundle, and returns its lock."""
     bundle.check_target(folder)
+    fleet = keeping_serve(fleet, hosts)
     supply = _supply(fleet, hosts)
     named = [Platform.parse(text) for text in platforms]
     needs: dict[Need, list[str]] = defaultdict(list)

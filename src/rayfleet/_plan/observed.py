@@ -33,6 +33,7 @@ def questions(node: NodeSpec, settings: Settings) -> dict[str, Any]:
         "packages": list(node.system_packages),
         "markers": {path: layout.marker(path, settings.name) for path in settings.shared_paths},
         "uid": node.uid,
+        "schedules": [a.schedule for a in settings.apps.values() if a.schedule and node.is_head],
         "slices": any(isinstance(card, str) for card in node.gpus or ()),
     }
 
@@ -162,6 +163,8 @@ class Host:
     """For each shared path, any `fault` in reaching it, and the `marker` that the service reads."""
     beacons: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """On one of several heads, the `state` of each head that it hears."""
+    copies: Sequence[str] = ()
+    bad_schedules: Sequence[str] = ()
     primary: str | None = None
     """The address of the store's primary, as its Sentinel last knew it."""
 

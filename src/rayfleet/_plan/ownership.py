@@ -65,8 +65,13 @@ def _needed_paths(node: NodeSpec, host: Host, settings: Settings) -> Iterator[st
     if node.is_head:
         yield from (layout.GCS, layout.UNDERWAY)
         yield from (layout.AUTHORITY, layout.ISSUED) if settings.tls and not host.authority else ()
-        for name in settings.apps:
+        for name, app in settings.apps.items():
             yield from (layout.app_env(name), f"{layout.UNITS}/{layout.app_service(name)}")
+            if app.version:
+                yield from (layout.app_spec(name), f"{layout.UNITS}/{layout.app_timer(name)}")
+                yield from (f"{layout.LIBEXEC}/{file}" for file in layout.APP_FILES)
+    if any(app.version for app in settings.apps.values()):
+        yield layout.COPIES
 
 
 def _check_accounts(node: NodeSpec, host: Host) -> Iterator[Finding]:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rayfleet import _layout as layout
 from rayfleet._declare.fleet import shared_addresses
+from rayfleet._declare.releases import with_serve
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._packages.lock import Lock, Need
@@ -39,6 +40,13 @@ def newest(path: str, fleet: Fleet, hosts: Mapping[str, Host]) -> Host:
     """The head with the latest copy of a file, since one may have been off as it was written."""
     holders = (host for name in fleet.heads if (host := hosts.get(name)) and path in host.files)
     return max(holders, key=lambda host: host.files[path].modified, default=hosts[fleet.head])
+
+
+def keeping_serve(fleet: Fleet, hosts: Mapping[str, Host]) -> Fleet:
+    """Taking its packages out with the last Serve app would restart every node."""
+    if any(host.has_ours(layout.SERVE) for host in hosts.values()):
+        return replace(fleet, settings=with_serve(fleet.settings))
+    return fleet
 
 
 def open_supply(fleet: Fleet, hosts: Mapping[str, Host]) -> Supply:

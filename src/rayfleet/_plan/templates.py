@@ -7,13 +7,12 @@ trip to the host.
 import re
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rayfleet import _digest
 from rayfleet import _layout as layout
-from rayfleet._collection import NODE_ROLE
+from rayfleet._collection import COLLECTION, NODE_ROLE
 
 _ESCAPES = str.maketrans(
     {"\\": "\\\\", "%": "%%", "$": "$$", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -58,9 +57,10 @@ def render(template: str, **variables: object) -> str:
 
 @cache
 def static(name: str) -> str:
-    return (
-        Path(layout.__file__) if name == "layout.py" else NODE_ROLE / "files" / name
-    ).read_text()
+    """One of the role's files, or of those that the modules share with the supervisor."""
+    is_shared = name in ("layout.py", "copies.py")
+    folder = COLLECTION / "plugins/module_utils" if is_shared else NODE_ROLE / "files"
+    return (folder / name).read_text()
 
 
 @cache

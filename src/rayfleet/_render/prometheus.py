@@ -7,7 +7,7 @@ from functools import cache
 from typing import TextIO
 
 from rayfleet._render.text import encoding_of, visible
-from rayfleet._report import Report
+from rayfleet._report import AppReport, Report
 
 _HELP = {
     "status": "Outcome of the check: 0 all is well, 1 drift, 2 bad input, 3 could not check.",
@@ -18,6 +18,12 @@ _HELP = {
     "resource_in_use": "Quantity of a resource that work holds. Sizes are in bytes.",
     "check_ok": "Whether one of the host's ray_checks passes.",
     "check_failure_info": "Always 1. The last line that a failing check printed is in a label.",
+    "leader": "Whether this head leads.",
+    "app_up": "Whether the app runs, or is scheduled. Its version and state are in labels.",
+    "app_replicas": "Number of a Serve deployment's replicas that run on a host.",
+    "app_last_run_timestamp_seconds": "When a scheduled app's last run began.",
+    "app_last_run_ok": "Whether that run succeeded. Absent while it runs.",
+    "app_next_run_timestamp_seconds": "When a scheduled app runs next.",
     "findings": "Number of findings. The host is empty for those about the whole cluster.",
 }
 
@@ -64,9 +70,27 @@ def _samples(report: Report) -> Iterator[tuple[str, dict[str, str], float]]:
                 labels = {"host": name, "resource": resource}
                 yield "resource_live", labels, live
                 yield "resource_in_use", labels, host.live.in_use.get(resource, 0)
+    heads = (name for name, host in report.hosts.items() if host.role == "head" and report.leader)
+    yield from (("leader", {"host": name}, int(name == report.leader)) for name in heads)
+    yield from (sample for name, app in report.apps.items() for sample in _of_app(name, app))
     counts = Counter((f.code.value, f.host or "", f.severity) for f in report.findings)
     for (code, name, severity), count in counts.items():
         yield "findings", {"code": code, "host": name, "severity": severity}, count
+
+
+def _of_app(name: str, app: AppReport) -> Iterator[tuple[str, dict[str, str], float]]:
+    labels = {"app": name}
+    is_up = app.state in ("running", "scheduled", "taken back")
+    yield "app_up", {**labels, "version": app.version or "", "state": app.state}, int(is_up)
+    for deployment, hosts in app.replicas.items():
+        for host, count in hosts.items():
+            yield "app_replicas", {**labels, "deployment": deployment, "host": host}, count
+    if app.last_run:
+        yield "app_last_run_timestamp_seconds", labels, app.last_run.started
+    if app.last_run and app.last_run.result:
+        yield "app_last_run_ok", labels, int(app.last_run.result == "ok")
+    if app.next_run:
+        yield "app_next_run_timestamp_seconds", labels, app.next_run
 
 
 def _number(value: float) -> str:

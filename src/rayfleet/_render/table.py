@@ -6,7 +6,7 @@ from typing import TextIO
 from rayfleet._findings import Finding
 from rayfleet._render.terminal import Span, Style, Terminal, cells, fold
 from rayfleet._render.text import lines_of
-from rayfleet._render.view import Host, Label, Level, Resource, View, view_of
+from rayfleet._render.view import App, Host, Label, Level, Resource, View, view_of
 from rayfleet._report import Fits, Report, format_quantity
 
 _MARKS = {"error": "!", "warning": "~", "ok": " "}
@@ -22,6 +22,7 @@ def render(report: Report, stream: TextIO | None = None) -> str:
     view, terminal = view_of(report), Terminal.of(stream)
     blocks = [
         *_hosts_and_totals(view, terminal),
+        *(list(_app(app, terminal)) for app in view.apps),
         *(list(_finding(finding, terminal)) for finding in view.findings),
         *([list(_fits(report.fits, terminal))] if report.fits else ()),
         terminal.flow((f"{view.verdict}:", view.level), (f" {view.summary}.", "bold")),
@@ -117,6 +118,12 @@ def _host(host: Host, grid: _Grid, terminal: Terminal) -> Iterator[str]:
         yield from terminal.flow(("no resources declared", "dim"), indent=_INDENT)
     if labels := [f" {label.name}={label.value}" for label in host.labels if label.level == "ok"]:
         yield from terminal.flow(("labels:", "dim"), (",".join(labels), "plain"), indent=_INDENT)
+
+
+def _app(app: App, terminal: Terminal) -> Iterator[str]:
+    yield from terminal.flow((app.name, "bold"), (" (app)", "dim"), (f"  {app.state}", app.level))
+    for detail in app.details:
+        yield from terminal.flow((detail, "plain"), indent=_INDENT)
 
 
 def _marked_label(label: Label, host: Host) -> Span:

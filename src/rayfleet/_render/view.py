@@ -8,7 +8,7 @@ from typing import Literal
 
 from rayfleet._findings import Code, Finding, Status, for_reading
 from rayfleet._render.text import counted
-from rayfleet._report import SIZE_RESOURCES, HostReport, Report, format_quantity
+from rayfleet._report import SIZE_RESOURCES, AppReport, HostReport, Report, format_quantity
 
 Level = Literal["error", "warning", "ok"]
 
@@ -76,6 +76,14 @@ class Host:
 
 
 @dataclass(frozen=True)
+class App:
+    name: str
+    level: Level
+    state: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
 class View:
     title: str
     checked_at: str | None
@@ -83,6 +91,7 @@ class View:
     """Whether the cluster answered. If not, nothing is known of any node."""
     hosts: list[Host]
     totals: list[Resource]
+    apps: list[App]
     findings: list[Finding]
     level: Level
     verdict: str
@@ -94,7 +103,7 @@ def view_of(report: Report) -> View:
     for finding in report.findings:
         by_host[finding.host].append(finding)
     hosts = [_host(report, name, by_host[name]) for name in report.hosts]
-    hosts.sort(key=lambda host: (_WORST_FIRST.index(host.level), host.role != "head"))
+    hosts.sort(key=lambda host: (_WORST_FIRST.index(host.level), host.role == "worker"))
     verdict, summary = _verdict(report)
     return View(
         title=f"Cluster {report.cluster}" if report.cluster else "Cluster",
@@ -102,6 +111,7 @@ def view_of(report: Report) -> View:
         has_live=report.live_totals is not None,
         hosts=hosts,
         totals=_totals(report, by_host[None]),
+        apps=[_app(name, app, report.findings) for name, app in report.apps.items()],
         findings=sorted(for_reading(report.findings), key=lambda finding: not finding.is_error),
         level=_worst(report.findings),
         verdict=verdict,
@@ -133,7 +143,7 @@ def _host(report: Report, name: str, findings: Sequence[Finding]) -> Host:
         name=name,
         level=level,
         state=_state(report, host, level, findings),
-        role=host.role,
+        role="head, leader" if name == report.leader and _has_standbys(report) else host.role,
         address=host.live.address if host.live else None,
         codes=list(dict.fromkeys(finding.code.value for finding in findings)),
         resources=_resources(
@@ -145,6 +155,23 @@ def _host(report: Report, name: str, findings: Sequence[Finding]) -> Host:
         ),
         labels=_labels(host, _marks(findings, _ABOUT_LABELS)),
     )
+
+
+def _has_standbys(report: Report) -> bool:
+    return sum(host.role == "head" for host in report.hosts.values()) > 1
+
+
+def _app(name: str, app: AppReport, findings: Sequence[Finding]) -> App:
+    details = [f"version {app.version}"] if app.version else []
+    for deployment, hosts in app.replicas.items():
+        places = ", ".join(f"{count} on {host}" for host, count in hosts.items())
+        details.append(f"{deployment}: {places or 'no replica'}")
+    if run := app.last_run:
+        details.append(f"last run {_time(run.started)}: {run.result or 'still running'}")
+    if app.kind == "schedule":
+        details.append(f"next run {_time(app.next_run) or 'never'}")
+    own = (f for f in findings if f.subject == name and f.code.startswith("app-"))
+    return App(name, _worst(own), app.state, details)
 
 
 def _state(report: Report, host: HostReport, level: Level, findings: Sequence[Finding]) -> str:

@@ -133,6 +133,24 @@ class HandOver(Action):
 
 
 @dataclass(frozen=True)
+class PutCopy(Action):
+    copy: str
+    delivery: Delivery
+
+
+@dataclass(frozen=True)
+class RemoveCopies(Action):
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class RetireApp(Action):
+    """Takes it out of Serve, and what its launcher has left out of the GCS."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class MakeKey(Action):
     """The host answers with the public half."""
 

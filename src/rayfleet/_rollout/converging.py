@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rayfleet._components import accounts, apps, cluster, holds, node, packages, shares, system
 from rayfleet._components.context import Context
+from rayfleet._components.copies import Copies
 from rayfleet._components.credentials import Credentials
 from rayfleet._components.failover import Failover
 from rayfleet._components.firewall import Firewall
@@ -12,7 +13,7 @@ from rayfleet._findings import RefusalError, refuse_errors
 from rayfleet._plan import preflight
 from rayfleet._plan.observed import Host
 from rayfleet._plan.stored import Underway
-from rayfleet._plan.survey import collecting, needs_of, open_supply, survey
+from rayfleet._plan.survey import collecting, keeping_serve, needs_of, open_supply, survey
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.order import Order, head_forgets
 from rayfleet._rollout.staged import Staged
@@ -30,7 +31,7 @@ Hosts = Mapping[str, Host]
 
 def plan(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollout:
     try:
-        return _plan_fully(fleet, request, hosts, guard)
+        return _plan_fully(keeping_serve(fleet, hosts), request, hosts, guard)
     except RefusalError as refusal:
         if request.is_second_plan or not system.may_cure(refusal.findings, hosts):
             findings = (system.with_python_at_hand(f, hosts.values()) for f in refusal.findings)
@@ -51,7 +52,9 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
     def is_idle(name: str) -> bool:
         return guard.is_idle(name, everywhere=name == fleet.head and forgets)
 
-    context = Context(fleet, request, hosts, placements, surveyed.head, supply, is_idle)
+    context = Context(
+        fleet, request, hosts, placements, surveyed.head, supply, is_idle, guard.known_work
+    )
     credentials, firewall = Credentials.of(context), Firewall.of(context)
     failover = Failover.of(context, credentials.replaces)
     shared = cluster.Shared.of(context, credentials, failover.differences())
@@ -60,6 +63,7 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
         *credentials.check(),
         *shared.check(),
         *failover.check(),
+        *(finding for placed in placements.values() for finding in apps.check(placed)),
         *shares.check(context),
         *firewall.check(
             placements.values(), reaches_all=not request.left_out and not request.as_role
@@ -70,6 +74,7 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
     needs = needs_of(placements.values(), fleet, supply.lock)
     supply.cover(needs, whole_cluster=len(placements) == len(fleet.members))
     envs = {name: packages.Choice.of(placed, supply.lock) for name, placed in placements.items()}
+    copies = Copies(context)
     changes = [change for name, why in held.items() for change in holds.changes(hosts[name], why)]
     for name, placed in placements.items():
         with collecting(findings):
@@ -79,6 +84,7 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
             changes += firewall.changes(placed)
             changes += node.changes(placed, context, envs[name].path, credentials.token_checksum)
             changes += failover.changes(placed, envs[name].path)
+            changes += copies.changes(placed)
             changes += apps.changes(placed)
     changes += credentials.changes({name: env.path for name, env in envs.items()})
     changes += failover.credential_changes()

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from rayfleet._findings import Code, Finding
 from rayfleet._report import Report
-from rayfleet._rollout.values import Gate
+from rayfleet._rollout.values import Gate, Phase
+from rayfleet._verify import apps
 from rayfleet._verify.head import FORGETTING_SECONDS, Head
 from rayfleet._verify.live import Cluster
 from rayfleet._verify.report import live_report
@@ -22,14 +23,18 @@ _OF_LIFE = {
 _AFTER_A_BOOT = 4  # times the usual wait
 
 
-def judge(
-    head: Head, gate: Gate, names: Collection[str], settle: float, version: str | None
-) -> Report | None:
+def judge(head: Head, phase: Phase, settle: float, version: str | None) -> Report | None:
     """None if nothing had to hold. `version` is the one that the cluster must run, if any."""
+    gate, names = phase.gate, phase.gated
     if gate is Gate.OPEN or not names:
         return None
+
+    def not_as_declared(cluster: Cluster, report: Report) -> Iterator[Finding]:
+        yield from report.findings
+        yield from apps.unsettled(head.fleet.head, cluster, phase.apps)
+
     if gate is Gate.AS_DECLARED:
-        return head.compare(names, settle, probe=names)
+        return head.compare(names, settle, names, _finding(head, names, not_as_declared))
     if gate is Gate.LED:
         return head.compare((), 2 * settle, judge=_finding(head, (), _led_by(names)))
     if gate is Gate.GONE:
@@ -39,6 +44,7 @@ def judge(
 
     def not_alive(cluster: Cluster, report: Report) -> Iterator[Finding]:
         yield from (f for f in report.findings if f.code in _OF_LIFE)
+        yield from apps.unsettled(head.fleet.head, cluster, phase.apps)
         if version not in (None, cluster.ray_version):
             message = f"runs Ray {cluster.ray_version}, not {version}"
             yield Finding(Code.VERSION_DRIFT, head.fleet.head, message, "Run the site playbook.")
@@ -51,7 +57,7 @@ Finder = Callable[[Cluster, Report], Iterator[Finding]]
 
 def _finding(head: Head, names: Collection[str], find: Finder) -> Callable[[Cluster], Report]:
     def report_on(cluster: Cluster) -> Report:
-        report = live_report(head.fleet, cluster, names)
+        report = live_report(head.fleet, cluster, names, before_apps=True)
         return replace(report, findings=tuple(find(cluster, report)))
 
     return report_on

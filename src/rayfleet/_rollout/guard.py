@@ -78,6 +78,9 @@ class Guard:
             return NO_WORK
         return Unknown(head_failure(self.fleet.head, answer).message)
 
+    def known_work(self) -> Cluster | None:
+        return None if isinstance(self.work, Unknown) else self.work
+
     def is_idle(self, name: str, *, everywhere: bool) -> bool:
         work = self.work
         if isinstance(work, Unknown):

@@ -11,6 +11,8 @@ Converging goes like this, and a phase with no work is left out:
     7. Batches               running workers, each batch verified before the next
     8. Heads                 if there are several: one at a time, the leader last, by handing over
     9. Commit                until here a change of version can go back, and a rotation is owed
+   10. Deploy the apps       those with a source, a schedule or a Serve config
+   11. Tidy up
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -113,6 +115,8 @@ class Order:
             *(_verified(batch) for batch in batches[:-1]),
             *batches[-1:],  # verifying the whole run follows
             todo.phase("Commit", *[Stage.COMMIT] * bool(journal), Stage.FINISH),
+            todo.phase("Deploy the apps", Stage.APPS),
+            replace(todo.phase("Tidy up", Stage.TIDY), dispensable=spare),
             _forget(envs if journal else ()),
         ]
         return _with_work(phases)

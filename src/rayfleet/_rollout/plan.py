@@ -12,11 +12,13 @@ from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.order import Order
 from rayfleet._rollout.succession import Succession
 from rayfleet._rollout.values import (
+    Gate,
     Outage,
     Phase,
     Request,
     Rollout,
 )
+from rayfleet._verify import apps
 
 Hosts = Mapping[str, Host]
 _MOST_REASONS = 5
@@ -25,7 +27,7 @@ _MOST_REASONS = 5
 def plan(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> Rollout:
     """`hosts` are those of the run that answered, and the head if it did."""
     rollout = _VERBS[request.verb](fleet, request, hosts, guard)
-    phases = [_under_old_names(phase, hosts) for phase in rollout.phases]
+    phases = [_awaiting_apps(_under_old_names(phase, hosts), guard) for phase in rollout.phases]
     refuse_errors(
         finding
         for number, phase in enumerate(phases)
@@ -118,6 +120,13 @@ def _under_old_names(phase: Phase, hosts: Hosts) -> Phase:
         return replace(outage, hosts={*outage.hosts, *(r.name for r in records if r)})
 
     return replace(phase, outage=widened(phase.outage), guard=widened(phase.guard))
+
+
+def _awaiting_apps(phase: Phase, guard: Guard) -> Phase:
+    """Those that are well now. One that is not must not hold up what may be its cure."""
+    is_batch = phase.outage.hosts and phase.gate in (Gate.AS_DECLARED, Gate.ALIVE)
+    work = guard.known_work() if is_batch and guard.fleet.settings.serves else None
+    return replace(phase, apps=apps.serving(work)) if work else phase
 
 
 def _why(phases: Sequence[Phase]) -> list[str]:

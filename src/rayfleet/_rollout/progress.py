@@ -1,7 +1,7 @@
 """How far a rollout has got, and what is due next. The playbook's loop only carries that out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rayfleet._findings import Code, Finding
@@ -90,7 +90,7 @@ class Progress:
         # A host that failed before this phase was not touched in it. On the way back, all count.
         spared = self.failures if phase.gate is Gate.AS_DECLARED else ()
         gated = [host for host in phase.gated if host not in spared]
-        if report := gates.judge(head, phase.gate, gated, self.settle, self.version):
+        if report := gates.judge(head, replace(phase, gated=gated), self.settle, self.version):
             self.report, self.stopped = report, not report.ok
             self.unproven -= set(gated)
 

@@ -95,4 +95,5 @@ def _then(phase: Phase, rollout: Rollout) -> Iterator[str]:
     if phase.gate in _GATES and phase.gated:
         goes_back = phase.on_failure is OnFailure.GO_BACK
         failing = f"go back to Ray {rollout.previous}" if goes_back else "stop"
-        yield f"then {_GATES[phase.gate]}; if that fails, {failing}"
+        apps = f", and wait for {some_of(phase.apps)}" if phase.apps else ""
+        yield f"then {_GATES[phase.gate]}{apps}; if that fails, {failing}"

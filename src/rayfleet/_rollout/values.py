@@ -66,7 +66,11 @@ class Stage(Enum):
     COMMIT = auto()
     """On the head, as soon as there is no going back."""
     FINISH = auto()
-    """On the head, when all else is done."""
+    """On the head, when all nodes are as they should be."""
+    APPS = auto()
+    """Then, since every node has the apps' sources."""
+    TIDY = auto()
+    """Last, when nothing needs what is removed."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,8 @@ class Phase:
     gate: Gate = Gate.OPEN
     gated: Sequence[str] = ()
     """The hosts that the gate is about."""
+    apps: Sequence[str] = ()
+    """The Serve apps that it waits for too."""
     on_failure: OnFailure = OnFailure.STOP
     dispensable: Collection[str] = ()
     """Hosts whose failure leaves them out of the later phases, while the others go on."""

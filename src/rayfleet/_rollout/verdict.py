@@ -43,7 +43,11 @@ def final_report(
         ]
 
         def judge(cluster: Cluster) -> Report:
-            report = reports.live_report(fleet, cluster, names, strict=how.strict, off=lost)
+            # A role may have the head to itself, before the workers that its apps need are there.
+            is_early = request.as_role and any(reports.absent_among(fleet.members, cluster))
+            report = reports.live_report(
+                fleet, cluster, names, strict=how.strict, off=lost, before_apps=is_early
+            )
             absent = reports.absent_among(request.left_out, cluster) if progress else ()
             return report.with_findings(*absent)
 

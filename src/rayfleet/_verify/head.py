@@ -63,13 +63,17 @@ class Head:
                 report = (
                     judge(cluster) if judge else reports.live_report(self.fleet, cluster, names)
                 )
-            patience = max(wait, FORGETTING_SECONDS) if wait and _clears_by_itself(report) else wait
-            if report.ok or waited >= patience:
+            if report.ok or waited >= self._patience(report, wait):
                 break
         return report
 
-
-def _clears_by_itself(report: Report) -> bool:
-    """A node that went without a word is listed beside its successor for a while."""
-    codes = {finding.code for finding in report.findings if finding.is_error}
-    return codes - {Code.TOTALS_DRIFT} == {Code.NODE_DUPLICATED}
+    def _patience(self, report: Report, wait: float) -> float:
+        codes = {f.code for f in report.findings if f.is_error} - {Code.TOTALS_DRIFT}
+        if not wait or codes == {Code.APP_TAKEN_BACK}:
+            return 0
+        if codes == {Code.NODE_DUPLICATED}:  # one that went without a word is listed for a while
+            return max(wait, FORGETTING_SECONDS)
+        if codes == {Code.APP_STARTING}:  # for a version to fail, and the last one to return
+            timeouts = [app.timeout for app in self.fleet.settings.apps.values()]
+            return wait + 2 * max(timeouts, default=0)
+        return wait

@@ -136,6 +136,11 @@ class Cluster:
     probe_failures: Mapping[str, str] = field(default_factory=dict)
     apps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     certificates: Mapping[str, str] = field(default_factory=dict)
+    app_versions: Mapping[str, str] = field(default_factory=dict)
+    """Those that are installed on the head that was asked."""
+    app_notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    copies_in_use: Mapping[str, bool] = field(default_factory=dict)
+    """For each, whether what uses it would outlive its app. Listed along with the actors."""
     head_nodes: Sequence[Node] = ()
     """With several heads, those that hold the GCS. They count neither as nodes nor in totals."""
     beacons: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -29,13 +29,20 @@ def files(
         for name in fleet.nodes
         if name not in addresses
     )
-    hosts = {
-        name: [f"{addresses[name]}:{n}" for key, n in node.ports.items() if key.endswith("metrics")]
-        for name, node in fleet.nodes.items()
-    }
+
+    def targets(name: str, *, of_leader: bool) -> list[str]:
+        """A standby does not listen on the leader's ports, so those are a job of their own."""
+        ports = fleet.nodes[name].ports.items()
+        metrics = {key: port for key, port in ports if key.endswith("metrics")}
+        is_own = {key: key == "metrics" or not settings.failover for key in metrics}
+        return [f"{addresses[name]}:{n}" for key, n in metrics.items() if is_own[key] != of_leader]
+
+    jobs = {f"ray-{settings.name}": {name: targets(name, of_leader=False) for name in fleet.nodes}}
+    if settings.failover:
+        jobs[f"ray-{settings.name}-leader"] = {n: targets(n, of_leader=True) for n in fleet.heads}
     return {
         "prometheus.yml": templates.render(
-            "prometheus.yml", settings=settings, hosts=hosts, needs_token=needs_token
+            "prometheus.yml", settings=settings, jobs=jobs, needs_token=needs_token
         ),
         "ray-alerts.yml": templates.static("ray-alerts.yml"),
         **({TOKEN_FILE: token} if needs_token else {}),

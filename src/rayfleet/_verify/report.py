@@ -14,7 +14,7 @@ from rayfleet._declare.software import PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding
 from rayfleet._report import CheckResult, HostReport, Report
-from rayfleet._verify import compare, heads, standing
+from rayfleet._verify import apps, compare, heads, standing
 from rayfleet._verify.diagnose import telling_lines
 from rayfleet._verify.live import Cluster, Node, offered
 from rayfleet._verify.waiting import check_waiting
@@ -22,7 +22,6 @@ from rayfleet._verify.waiting import check_waiting
 NEEDS_DIAGNOSIS = (Code.NODE_MISSING, Code.NODE_DEAD, Code.PROBE_FAILED)
 _HEAD_MARK = "node:__internal_head__"
 _WARN_DAYS = 30
-_APP_SETTLES = 3  # seconds: an app that fails at once is not up in the moment that it runs
 
 
 def declared_report(fleet: Fleet, names: Collection[str] | None = None) -> Report:
@@ -72,10 +71,12 @@ def live_report(
     *,
     strict: bool = False,
     off: Collection[str] = (),
+    before_apps: bool = False,
 ) -> Report:
     """Compare these hosts. What concerns the whole cluster is judged only if they are all.
 
-    `off` are those that are known to be out of reach.
+    `off` are those that are known to be out of reach. `before_apps` leaves out the apps that are
+    deployed only once all nodes are up.
     """
     records = compare.by_name(cluster.nodes)
     chosen = set(names)
@@ -103,8 +104,8 @@ def live_report(
             findings += standing.check(spec, declared, node, note, cluster)
     findings += _check_head(fleet, cluster)
     findings += heads.check(fleet, cluster, chosen)
-    if fleet.head in chosen:
-        findings += _check_apps(fleet, cluster)
+    if chosen.intersection(fleet.heads):
+        findings += apps.check(fleet, cluster, bare_only=before_apps)
     if fleet.settings.tls:
         findings += _check_certificates(list(hosts), cluster, fleet.settings.tls_days)
     totals = offered(cluster.totals)
@@ -114,10 +115,8 @@ def live_report(
     findings += check_waiting(cluster.waiting, cluster.nodes, strict=strict)
     expected = compare.expected_totals([host.declared for host in hosts.values()])
     name = fleet.settings.name
-    leader = cluster.leader or fleet.head
-    return Report(
-        "verify", name, hosts, tuple(findings), expected, totals, cluster.time, leader=leader
-    )
+    report = Report("verify", name, hosts, tuple(findings), expected, totals, cluster.time)
+    return replace(report, leader=cluster.leader or fleet.head, apps=apps.reports(fleet, cluster))
 
 
 def absent_among(names: Collection[str], cluster: Cluster) -> Iterator[Finding]:
@@ -176,24 +175,6 @@ def _check_head(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:
         message = "a change of version or a rotation of secrets has begun and not ended"
         hint = "If no run is at work on it, run the site playbook, which finishes it."
         yield Finding(Code.ROLLOUT_UNFINISHED, fleet.head, message, hint, "warning")
-
-
-def _check_apps(fleet: Fleet, cluster: Cluster) -> Iterator[Finding]:
-    for name in fleet.settings.apps:
-        service = layout.app_service(name)
-        unit = cluster.apps.get(service, {"state": "not installed", "journal": ()})
-        if unit["state"] != "active" or unit["uptime"] < _APP_SETTLES:
-            state = "only just started" if unit["state"] == "active" else unit["state"]
-            yield Finding(
-                Code.APP_DOWN,
-                fleet.head,
-                f"the app {name} is not up: {service} is {state}",
-                f"Look at `journalctl -u {service}` there, or run the site playbook.",
-                subject=name,
-                expected="active",
-                actual=unit["state"],
-                evidence=telling_lines(unit["journal"]),
-            )
 
 
 def _check_certificates(hosts: Sequence[str], cluster: Cluster, lifetime: int) -> Iterator[Finding]:

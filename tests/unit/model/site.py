@@ -108,7 +108,7 @@ class Site:
         left_out = [name for name in fleet.nodes if name not in scope and verb != "remove"]
         self.request = Request(scope, left_out, verb, outbox=self.folder, **more)
         self.lost, hosts = {}, {}
-        for name in dict.fromkeys([fleet.head, *scope]):
+        for name in dict.fromkeys([*fleet.heads, *scope]):
             try:
                 asked = questions(fleet.nodes[name], fleet.settings)
                 hosts[name] = Host.from_dict(

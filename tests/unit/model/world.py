@@ -96,7 +96,8 @@ class World:
         if module == "_observe":
             return {"observed": machine.observe(arguments)}
         if module == "_reach":
-            return {"boot": f"boot {machine.boots}"}
+            standing = {"is_head": True, "leads": layout.LEADING in machine.files}
+            return {"boot": f"boot {machine.boots}", "standing": standing}
         if module == "_examine":
             return {"examined": self._examine(machine)}
         return {"cluster": self._cluster(machine, arguments)}

@@ -1,0 +1,87 @@
+"""Returns the latest lines of a node's or an app's logs on this host. Changes nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import host, layout, services
+
+DOCUMENTATION = """
+module: _read_logs
+short_description: Read logs from a cursor on (private to rayfleet)
+description: With a cursor, waits some seconds for lines that follow it.
+author: The rayfleet maintainers
+"""
+
+_WAIT = 5
+_MOST_BYTES = 1 << 20
+_MOST_FILES = 40
+_CURSOR = "-- cursor: "
+
+
+def _journal(units: list[str], cursor: dict[str, Any], count: int) -> list[str]:
+    where = f"--after-cursor={cursor['journal']}" if cursor.get("journal") else f"--lines={count}"
+    options = ("--quiet", "--output=short-iso", "--no-hostname", "--show-cursor", where)
+    lines = host.run("journalctl", *options, *(f"--unit={unit}" for unit in units)).splitlines()
+    if lines and lines[-1].startswith(_CURSOR):
+        cursor["journal"] = lines.pop().removeprefix(_CURSOR)
+    return lines
+
+
+def _replica_logs(app: str) -> Iterator[tuple[str, Path]]:
+    """Each with its deployment, oldest first. Ray names the actor at the top of the file."""
+    mark, found = f":actor_name:ServeReplica:{app}:", []
+    for temp in (layout.TEMP, layout.HEAD_TEMP):
+        for path in Path(temp).glob("session_latest/logs/worker-*"):
+            with suppress(OSError), path.open(errors="replace") as file:
+                if deployment := file.read(4096).partition(mark)[2].partition("\n")[0]:
+                    found.append((path.stat().st_mtime, deployment, path))
+    yield from ((deployment, path) for _, deployment, path in sorted(found)[-_MOST_FILES:])
+
+
+def _rest_of(path: Path, cursor: dict[str, Any]) -> list[str]:
+    size, seen = path.stat().st_size, cursor.get(str(path), 0)
+    with path.open("rb") as file:
+        start = file.seek(max(seen if seen <= size else 0, size - _MOST_BYTES))
+        whole = b"".join(file.read().rpartition(b"\n")[:2])
+    cursor[str(path)] = start + len(whole)
+    lines = whole.decode(errors="replace").splitlines()
+    return [
+        line for line in lines if not line.startswith((":job_id:", ":actor_name:", ":task_name:"))
+    ]
+
+
+def _read(asked: Mapping[str, Any], cursor: dict[str, Any]) -> list[str]:
+    app = asked["app"]
+    units = [layout.app_service(app)] if app else [layout.SERVICE, *services.other_units()]
+    lines, replicas = _journal(units, cursor, asked["lines"]), []
+    if app and Path(layout.HOME).exists():
+        with host.as_service():
+            for deployment, path in _replica_logs(app):
+                replicas += [f"{deployment}: {line}" for line in _rest_of(path, cursor)]
+    return lines + (
+        replicas if asked["cursor"] is not None else replicas[::-1][: asked["lines"]][::-1]
+    )
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {"app": {"type": "str"}, "lines": {"type": "int"}, "cursor": {"type": "dict"}},
+        supports_check_mode=True,
+    )
+    asked = module.params
+    cursor = dict(asked["cursor"] or {})
+    deadline = time.monotonic() + _WAIT * (asked["cursor"] is not None)
+    while not (lines := _read(asked, cursor)) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    module.exit_json(changed=False, logs={"lines": lines, "cursor": cursor})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The steps behind `rayfleet logs`."""
+
+from pathlib import Path
+
+from rayfleet._ansible import store
+from rayfleet._ansible.declaring import read_run
+from rayfleet._ansible.step import HostLostError, Result, Step
+from rayfleet._findings import Code, Finding, RefusalError, nearest, some_of
+
+
+def choose_logs(step: Step, name: str) -> Result:
+    """An inventory with errors does not stand in the way, since logs may help to mend it."""
+    fleet = read_run(step).fleet
+    if app := fleet.settings.apps.get(name):
+        hosts = fleet.members if app.serve else fleet.heads
+        store.put_all("logs", dict.fromkeys(hosts, name))
+    elif name in fleet.members:
+        store.put_all("logs", {name: None})
+    else:
+        known = [*fleet.settings.apps, *fleet.members]
+        guess = nearest(name, known)
+        hint = f"Did you mean {guess}?" if guess else f"Name one of {some_of(known, 20)}."
+        message = f"{name} is neither an app nor a host of the cluster"
+        raise RefusalError(Finding(Code.HOST_UNKNOWN, None, message, hint))
+    step.publish({})
+    return {}
+
+
+def tail_logs(step: Step, lines: int, follow: bool) -> Result:
+    """Follows for as long as the command listens, on a host that is a head or has any."""
+    asked = {"app": store.get("logs", step.host), "lines": lines, "cursor": None}
+    while Path(str(step.variables["__ray_news"])).exists():
+        try:
+            found = step.module("_read_logs", asked)["logs"]
+        except HostLostError as error:
+            step.report(host=step.host, lost=str(error))
+            break
+        step.report(host=step.host, lines=found["lines"])
+        asked["cursor"] = found["cursor"]
+        if not (follow and (found["cursor"] or "ray_head" in step.variables["group_names"])):
+            break
+    return {}
