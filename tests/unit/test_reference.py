@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rayfleet._declare.catalog import CLUSTER_WIDE, VARIABLES
-from rayfleet._declare.network import HEAD_PORTS, NODE_PORTS
+from rayfleet._declare.network import ALL_PORTS
 from tools import reference
 
 PAGE = reference.PAGE.read_text()
@@ -22,7 +22,7 @@ def test_the_reference_is_up_to_date():
 @pytest.mark.parametrize(("spec", "table"), reference.SCOPES.values())
 def test_writing_a_documented_default_changes_nothing(spec, table):
     for field, variable in table.items():
-        if (default := getattr(spec, field, None)) not in (None, ()):
+        if (default := getattr(spec, field, None)) not in (None, ()) and not variable.secret:
             assert variable.parse(yaml.safe_load(DEFAULTS[variable.name].strip("`"))) == default
 
 
@@ -34,7 +34,7 @@ def test_secrets_stay_out_of_a_specs_repr(spec, table):
 
 def test_the_documented_ports_are_the_real_ones():
     ports = {name: int(port) for name, port in DEFAULTS.items() if name not in VARIABLES}
-    assert ports == HEAD_PORTS | NODE_PORTS
+    assert ports == ALL_PORTS
 
 
 def test_the_page_names_the_settings_that_every_host_must_give():

@@ -19,8 +19,8 @@ from jsonschema import Draft202012Validator
 
 from rayfleet import CheckResult
 from rayfleet._findings import Code, Finding
-from rayfleet._render import FORMATS, Format, render
-from rayfleet._report import Declared, HostReport, Live, Report
+from rayfleet._render import FORMATS, Format, html, render, table
+from rayfleet._report import AppReport, Declared, HostReport, Live, Report, Run
 
 GIB = 2**30
 SCHEMA = json.loads(files("rayfleet").joinpath("report.schema.json").read_text())
@@ -202,13 +202,37 @@ def test_checks_and_the_last_line_of_a_failing_one_are_metrics() -> None:
     ]
 
 
+APPS = Report(
+    "verify",
+    "lab",
+    apps={
+        "detect": AppReport("serve", "running", "abc", {"Detector": {"w1": 2}}),
+        "report": AppReport("schedule", "scheduled", "def", {}, Run(60, 70, "exited with 3"), 120),
+    },
+)
+
+
+def test_apps_are_shown_with_their_versions_replicas_and_runs() -> None:
+    assert Report.from_dict(APPS.to_dict()) == APPS
+    assert {
+        'rayfleet_app_replicas{cluster="lab",app="detect",deployment="Detector",host="w1"} 2',
+        'rayfleet_app_last_run_ok{cluster="lab",app="report"} 0',
+        'rayfleet_app_next_run_timestamp_seconds{cluster="lab",app="report"} 120',
+    } <= set(samples(APPS))
+    for shown in (table.render(APPS), html.render(APPS)):
+        assert "Detector: 2 on w1" in shown
+        assert "last run 1970-01-01 00:01:00 UTC: exited with 3" in shown
+
+
 def test_alerts_use_metrics_and_codes_that_exist() -> None:
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
     expressions = " ".join(rule["expr"] for rule in group["rules"])
-    metrics = {line.partition("{")[0] for line in (*samples(DRIFTED), *samples(CHECKS))}
+    metrics = {
+        line.partition("{")[0] for line in (*samples(DRIFTED), *samples(CHECKS), *samples(APPS))
+    }
     assert set(re.findall(r"rayfleet_\w+", expressions)) <= metrics
-    codes = {Code.APP_DOWN, Code.CERTIFICATE_EXPIRING, Code.WORK_IMPOSSIBLE}
-    assert set(re.findall(r'code="(.*?)"', expressions)) == codes
+    codes = "|".join(re.findall(r'code=~?"(.*?)"', expressions)).split("|")
+    assert {Code.APP_DOWN, Code.MAJORITY_AT_RISK} <= set(codes) <= set(Code)
 
 
 def test_the_page_maps_hosts_by_resources_with_drift_first() -> None:

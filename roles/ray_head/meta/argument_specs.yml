@@ -186,13 +186,24 @@ argument_specs:
         type: str
         description: >-
           Where the head keeps its state. With C(disk) (Ray 2.57.0 or later), workers and detached
-          actors survive its restart. Cluster-wide. Default: C(memory).
+          actors survive its restart. Several heads replicate it, whatever this says. Cluster-wide.
+          Default: C(memory).
       ray_apps:
         type: raw
         no_log: true
         description: >-
-          A map of drivers that the head keeps running, each with C(command), and optionally
-          C(working_dir) and C(env). Cluster-wide. Default: none.
+          A map of apps, each with C(command) or C(serve), and optionally C(source), C(schedule),
+          C(working_dir), C(env) and C(timeout). Cluster-wide. Default: none.
+      ray_serve_host:
+        type: str
+        description: >-
+          Where Serve's proxies listen: C(127.0.0.1), or C(0.0.0.0) for other machines. They ask for
+          no token. Cluster-wide. Default: C(127.0.0.1).
+      ray_serve_allow:
+        type: raw
+        description: >-
+          A list of IPv4 addresses and networks that the firewall admits to Serve's proxies alone.
+          Cluster-wide. Default: none.
       ray_serial:
         type: raw
         description: >-
@@ -235,3 +246,9 @@ argument_specs:
         description: >-
           The URL that a C(ray_python) version is downloaded from. Cluster-wide. Default: uv's
           source.
+      ray_conda_channel:
+        type: str
+        no_log: true
+        description: >-
+          The conda channel that the controller fetches Valkey from, for several heads.
+          Cluster-wide. Default: conda-forge.

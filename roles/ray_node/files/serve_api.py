@@ -39,11 +39,11 @@ class Serve:
                 return
             others = {n: app for n, app in found["applications"].items() if n != name}
             if config:
-                self._move_proxy(found["http_options"], others)
+                self._move_proxy(found.get("http_options"), others)
             configs = [
                 app["deployed_app_config"]
                 for app in others.values()
-                if app["deployed_app_config"] and app["status"] != "DELETING"
+                if app.get("deployed_app_config") and app["status"] != "DELETING"
             ]
             applications = [*configs, *filter(None, [config])]
             capacity = found.get("target_capacity")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from http.client import HTTPException
 from typing import Any
@@ -107,13 +108,18 @@ class Keeper:
         if any(self._proxies.get(node, {}).get("status", "") in ("", "STARTING") for node in nodes):
             return False
         try:
-            return not self._app["route_prefix"] or self._name in self._serve.routes().values()
+            return not self._app.get("route_prefix") or self._name in self._serve.routes().values()
         except (OSError, HTTPException):
             return False
 
     def _is_short(self) -> bool:
-        wanted = sum(d["target_num_replicas"] for d in self._app["deployments"].values())
-        return len(self._replicas()) < wanted
+        """Of replicas. A deployment that scales up by itself is not."""
+        running = Counter(name for name, _ in self._replicas())
+        return any(
+            running[name] < deployment["target_num_replicas"]
+            for name, deployment in self._app["deployments"].items()
+            if deployment.get("status_trigger") != "AUTOSCALING" or not running[name]
+        )
 
     def _replicas(self) -> list[tuple[str, str]]:
         return [
@@ -125,7 +131,9 @@ class Keeper:
 
     def _unplaced(self) -> Iterator[str]:
         for name, deployment in self._app.get("deployments", {}).items():
-            if any(r["state"] == "STARTING" and not r["node_id"] for r in deployment["replicas"]):
+            if any(
+                r["state"] == "STARTING" and not r.get("node_id") for r in deployment["replicas"]
+            ):
                 yield name
 
     def _lacking(self, names: Collection[str]) -> Iterator[str]:
@@ -158,7 +166,7 @@ class Keeper:
                     self._become("deploying", f"Serve does not answer: {error}")
                 self._pause()
         self._app, self._proxies = found["applications"].get(self._name, {}), found["proxies"]
-        return self._app
+        return dict(self._app)
 
     def _put(self, config: Config | None) -> None:
         self._serve.put(self._name, config)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from rayfleet import _layout as layout
 from rayfleet._ansible import rolling, store
 from rayfleet._ansible.step import HostLostError, Result, Step, head_unreachable
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
@@ -68,9 +67,7 @@ def observe(step: Step, head: bool = False) -> Result:
     store.put("observed", host, step.host)
     if not head:
         return answer  # where Ansible notes the Python that it found
-    is_head = host.record is not None and host.record.role == "head"
-    kept = (path in host.files for path in (layout.LOCK, layout.STORE_PEM, layout.LEADING))
-    if _consider(step, (is_head, *kept)) or step.host == step.current.fleet.head:
+    if _consider(step, host.rank_as_head) or step.host == step.current.fleet.head:
         run = store.get("run")
         is_target = host.name in run.request.scope
         store.put("head-address", head_address(run.fleet, host, is_target=is_target))

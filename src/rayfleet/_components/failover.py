@@ -89,7 +89,7 @@ class Failover:
         if self.new and placed.node.is_head:
             yield from self._head(placed, self.new, env)
         else:
-            yield from _no_head(placed.host)
+            yield from _no_head(placed)
 
     def _forwarder(self, placed: Placement) -> Iterator[Change]:
         assert self.new
@@ -191,7 +191,8 @@ def _no_forwarder(host: Host) -> Iterator[Change]:
         yield Change(host.name, "remove the forwarder", actions)
 
 
-def _no_head(host: Host) -> Iterator[Change]:
+def _no_head(placed: Placement) -> Iterator[Change]:
+    host = placed.host
     units = [f"{layout.UNITS}/{unit}" for unit in layout.HEAD_UNITS]
     if settings := differing((Entry(path, "absent") for path in units), host):
         actions = [do.Disable(layout.HEAD_UNITS), do.Write(settings)]
@@ -200,7 +201,9 @@ def _no_head(host: Host) -> Iterator[Change]:
             host.name, "it is no longer one of several heads", actions, disruption=disruption
         )
     stores = [path for path in host.files if path.startswith(f"{layout.VALKEYS}/")]
-    paths = (layout.STORE_PEM, layout.STORE, layout.HEAD_TEMP, *stores)
+    is_demoted = not placed.node.is_head and host.has_ours(layout.STORE_PEM)
+    kept = [layout.AUTHORITY, layout.LOCK, layout.PEERS] * is_demoted
+    paths = (*kept, layout.STORE, layout.HEAD_TEMP, *stores, layout.STORE_PEM)
     if data := differing((Entry(path, "absent") for path in paths), host):
         yield Change(host.name, "remove the store", [do.Write(data)], Stage.TIDY)
 

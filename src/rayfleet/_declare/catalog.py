@@ -389,7 +389,7 @@ CLUSTER_WIDE = {
         "ray_conda_channel",
         _url,
         "The conda channel that the controller fetches Valkey from, for several heads.",
-        unset="conda-forge",
+        unset="the conda-forge channel",
         secret=True,
         is_text=True,
         reserved=False,

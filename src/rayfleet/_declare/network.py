@@ -43,11 +43,11 @@ HEAD_NODE_PORTS = {
 }
 SERVE_PORTS = {"serve_http": 8000, "serve_grpc": 9000}
 SAME_ON_ALL_HOSTS = HEAD_PORTS | FORWARDER_PORTS | STORE_PORTS | SERVE_PORTS
-_ALL_PORTS = SAME_ON_ALL_HOSTS | NODE_PORTS | HEAD_NODE_PORTS
+ALL_PORTS = SAME_ON_ALL_HOSTS | NODE_PORTS | HEAD_NODE_PORTS
 
 
 def parse_ports(value: object) -> dict[str, int]:
-    parse_key, parse_port = one_of(*_ALL_PORTS), whole_number(1024, 65535)
+    parse_key, parse_port = one_of(*ALL_PORTS), whole_number(1024, 65535)
     return {parse_key(key): parse_port(port) for key, port in as_map(value).items()}
 
 

@@ -240,6 +240,12 @@ class Host:
         return Heads.read(self.text(layout.HEADS))
 
     @property
+    def rank_as_head(self) -> tuple[bool, ...]:
+        """A run talks to the best of several: one that has the cluster's files, and leads."""
+        has = (path in self.files for path in (layout.LOCK, layout.STORE_PEM, layout.LEADING))
+        return (self.record is not None and self.record.role == "head", *has)
+
+    @property
     def has_store(self) -> bool:
         return self.has_ours(f"{layout.UNITS}/{layout.HEAD_SERVICE}")
 

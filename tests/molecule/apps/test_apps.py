@@ -124,8 +124,8 @@ def test_the_pipeline_is_served_and_a_new_version_or_a_bad_one_fails_no_request(
     main = shutil.copytree(ROOT / "examples/pipeline/app", site.path.with_name("app")) / "main.py"
     apps = yaml.safe_load((ROOT / "examples/pipeline/apps.yml").read_text())["ray_apps"]
     apps["pipeline"]["source"] = "../app"
-    site.set("all", ray_apps=apps)
     site.heals()
+    site.set("all", ray_apps=apps)
     nodes = starts(*ALL)
     site.play()
     assert json.loads(ask("/track", FRAME)) == {"tracks": {"1": [1, 1]}}
@@ -153,6 +153,7 @@ def test_the_pipeline_is_served_and_a_new_version_or_a_bad_one_fails_no_request(
 @pytest.mark.drill
 @pytest.mark.cluster(DEFAULT)
 def test_a_served_app_keeps_its_secrets_and_its_neighbours_and_outlasts_restarts(site, tmp_path):
+    site.heals()
     for host in ("worker1", "worker2"):
         site.set(host, ray_resources__app={"seat": 1})
     app = echo(site, "one", {"seat": 1}, replicas=2) | {"env": {"KEY": SECRET}}

@@ -48,6 +48,7 @@ class Machine:
         self.process = None
         self.starts = self.boots = 0
         self.is_on = True
+        self.copies, self.primary = set(), None
 
     def alter(self, **changes):
         self.base = replace(self.base, **changes)
@@ -68,6 +69,8 @@ class Machine:
             claimed=sorted(self.claimed),
             free=dict.fromkeys(asked.get("folders", ()), 1 << 40) | self.base.free,
             envs=self.envs,
+            copies=sorted(self.copies),
+            primary=self.primary if layout.STORE in self.files else None,
             units={name: self.unit(name) for name in self._units()},
             token_flaw=flaw,
             certificate=_certificate(self.text(layout.NODE_PEM)),
@@ -78,7 +81,7 @@ class Machine:
         return {name: value for name, value in asdict(seen).items() if name != "name"}
 
     def _units(self):
-        return [path.rpartition("/")[2] for path in self.files if path.endswith(".service")]
+        return [path.rpartition("/")[2] for path in self.files if path.startswith(layout.UNITS)]
 
     def unit(self, name=layout.SERVICE):
         unit = Unit(name in self._units(), enabled=name in self.enabled, uptime=100)
@@ -115,7 +118,7 @@ class Machine:
         settings = json.loads(re.search(r"RAYFLEET_SETTINGS=(.*)'", unit)[1])
         self.put(layout.STARTED, stored.Started(read, settings, revision).to_json())
         self.files.pop(layout.RESIZE, None)
-        self.active |= {name for name in self.enabled if name.startswith("ray-app-")}
+        self.active |= {name for name in self.enabled if name != layout.FIREWALL_SERVICE}
 
     def power_off(self):
         self.is_on, self.process, self.table, self.active = False, None, None, set()
@@ -187,6 +190,29 @@ class Machine:
     def put_token(self, token, journal=None):
         self._put_secret(layout.TOKEN, token, journal)
 
+    def share_file(self, path):
+        return {path: self.text(path)}
+
+    def put_file(self, path, content):
+        self._put_secret(path, content, None)
+
+    def install_valkey(self, version, delivery):
+        self.put(layout.valkey(version), "")
+
+    def join_store(self, address, primary, ports, majority):
+        self.stop(layout.STORE_SERVICES)
+        self.put(layout.STORE, "")
+        self.primary = primary
+
+    def put_copy(self, copy, delivery):
+        self.copies.add(copy)
+
+    def remove_copies(self, names):
+        self.copies -= set(names)
+
+    def retire_app(self, name):
+        pass
+
     def make_key(self, env):
         return {"public_key": certificates.new_key()["public"]}
 
@@ -213,7 +239,7 @@ class Machine:
         self.active -= set(units)
         if layout.SERVICE in units:
             self.process = None
-            self.active &= {layout.FIREWALL_SERVICE}
+            self.active &= {layout.FIREWALL_SERVICE, *layout.HEAD_UNITS}
         if layout.FIREWALL_SERVICE in units:
             self.table = None
 

@@ -47,6 +47,10 @@ class PaperSupply(Supply):
                 wheel.touch()
         return wheels
 
+    def valkey(self, version, machine):
+        (path := self.folder / "valkey.tar.gz").touch()
+        return path
+
 
 class Clock:
     now = 0
@@ -76,13 +80,15 @@ class Site:
         self.world = World(names)
         self.routes = {name: name for name in names}
         """The machine that each name of the inventory reaches. The first is the head."""
+        self.heads = 1
+        """Or this many are."""
         self.shared = {}
         self.variables = {name: {} for name in names}
 
     def fleet(self):
-        head, *workers = self.routes
+        names = list(self.routes)
         fleet = declare(
-            {"ray_head": [head], "ray_worker": workers},
+            {"ray_head": names[: self.heads], "ray_worker": names[self.heads :]},
             lambda name: HostVariables(name, self.shared | self.variables.get(name, {})),
         )
         refuse_errors(fleet.findings)
@@ -116,6 +122,9 @@ class Site:
                 )
             except LostError as error:
                 self.lost |= {name: str(error)} if name in scope else {}
+        answering = [hosts[name] for name in fleet.heads if name in hosts]
+        if best := max(answering, key=lambda host: host.rank_as_head, default=None):
+            fleet = replace(fleet, head=best.name)
         self.hosts, self.head = hosts, self._head(fleet)
         self.guard = Guard.of(self.head, hosts)
         PaperSupply.folder = self.folder

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 
 from rayfleet import _layout as layout
+from rayfleet._plan import stored
 from rayfleet._verify.live import Actor, Job, Node, Note
-from tests.unit.model.machine import ActionError, Machine
+from tests.unit.model.machine import ActionError, Machine, Process
 
 
 class LostError(Exception):
@@ -27,6 +28,10 @@ class Fault:
     skip: int = 0
 
 
+def _has_several(process):
+    return process.record["head_ip"] == layout.FORWARDER
+
+
 class World:
     def __init__(self, names):
         self.machines = {n: Machine(n, f"192.0.2.{10 + i}") for i, n in enumerate(names)}
@@ -39,6 +44,10 @@ class World:
         self.most_down = 0
         """Of the workers that were up when this was last set to 0."""
         self.were_up = set()
+        self.leader = None
+        self.elections = 0
+        """How often a leader was lost, as against having handed over."""
+        self.copies_in_use = {}
 
     def __getitem__(self, name):
         return self.machines[name]
@@ -62,12 +71,13 @@ class World:
     def settle(self):
         """What supervisors do by themselves, and the end of the work whose node has gone."""
         running = [m for m in self.machines.values() if m.process]
-        heads = {}
+        self._elect()
+        heads = {layout.FORWARDER: self._regent()} if self.leader else {}
         for machine in sorted(running, key=lambda m: m.process.record["role"] != "head"):
             process = machine.process
-            is_head = process.record["role"] == "head"
+            is_head = "--head" in process.command
             head = process if is_head else heads.get(process.record["head_ip"])
-            keeps_state = head and head.record["storage"] == "disk"
+            keeps_state = (head and head.record["storage"] == "disk") or _has_several(process)
             if process.joined and not keeps_state and not (head and process.joined == head.number):
                 machine.launch()
                 process = machine.process
@@ -79,6 +89,42 @@ class World:
         }
         self.jobs = [job for job in self.jobs if job[2] in alive]
         self.actors = {name: a for name, a in self.actors.items() if a.node in alive}
+
+    def _regents(self):
+        parts = {layout.HEAD_SERVICE, *layout.STORE_SERVICES}
+        return [name for name, machine in self.machines.items() if parts <= machine.active]
+
+    def _elect(self):
+        able = self._regents()
+        lists = (stored.Heads.read(self[name].text(layout.HEADS)) for name in able)
+        if not able or len(able) < min(heads.majority for heads in lists):
+            able = [None]
+        if self.leader not in able:
+            self.elections += bool(self.leader)
+            self.leader = able[0]
+        for name, machine in self.machines.items():
+            machine.files.pop(layout.LEADING, None)
+            if name == self.leader:
+                machine.put(layout.LEADING, "")
+            if name in able:
+                machine.primary = self[self.leader].address
+
+    def _regent(self):
+        machine = self[self.leader]
+        record = json.loads(machine.text(layout.RECORD))
+        return Process(1, [], record, machine.text(layout.TOKEN), False, None)
+
+    def _beacons(self, machine):
+        heads = stored.Heads.read(machine.text(layout.HEADS))
+        by_address = {self[name].address: name for name in self._regents()}
+        heard = {n: by_address.get(a) for n, a in heads.addresses.items()} if heads else {}
+        states = {self.leader: "leader"}
+        usual = "standby" if self.leader else "waiting"
+        return {n: {"state": states.get(m, usual), "why": ""} for n, m in heard.items() if m}
+
+    def _hand_over(self, successors):
+        able = [name for name in self._regents() if self[name].address in successors]
+        self.leader = self.leader if self.leader in able else able[0]
 
     def _fits(self, process, head):
         alike = all(process.record[key] == head.record[key] for key in ("version", "auth", "tls"))
@@ -94,7 +140,7 @@ class World:
         self.trips.append((name, module))
         self.settle()
         if module == "_observe":
-            return {"observed": machine.observe(arguments)}
+            return {"observed": machine.observe(arguments) | {"beacons": self._beacons(machine)}}
         if module == "_reach":
             standing = {"is_head": True, "leads": layout.LEADING in machine.files}
             return {"boot": f"boot {machine.boots}", "standing": standing}
@@ -108,6 +154,12 @@ class World:
         try:
             for kind, arguments in actions:
                 vanishes |= self._strike(name, kind)
+                if kind == "HandOver":
+                    self._hand_over(**arguments)
+                    continue
+                if kind == "Reboot" or (kind, arguments.get("then")) == ("Enable", "restart"):
+                    is_head = kind == "Reboot" or layout.HEAD_SERVICE in arguments["units"]
+                    self.elections += is_head and name == self.leader
                 answers |= self[name].do(kind, arguments)
                 restarting = {name} if kind in ("Start", "Reboot") else set()
                 down = (self.were_up - self.up()) | (self.were_up & restarting)
@@ -153,18 +205,22 @@ class World:
         }
 
     def _cluster(self, machine, asked):
-        if not machine.process or machine.process.joined is None:
+        beacons = self._beacons(machine)
+        leader = next((name for name, said in beacons.items() if said["state"] == "leader"), None)
+        if layout.HEADS in machine.files and not leader:
+            heads = json.loads(machine.text(layout.HEADS))
+            return {"error": "no head leads", "no_gcs": True, "heads": heads, "beacons": beacons}
+        if not leader and (not machine.process or machine.process.joined is None):
             return {"error": "nothing answers", "no_gcs": True}
         if asked.get("work") and self.work_is_unknown:
             return {"error": "the GCS gave no answer in 8 s"}
-        head_ip, nodes, notes = machine.process.record["head_ip"], [], {}
+        record = self._regent().record if leader else machine.process.record
+        head_ip, nodes, notes = record["head_ip"], [], {}
         for name in sorted(self.up()):
             process = self[name].process
             if process.record["head_ip"] == head_ip:
                 resources, labels = self[name].offer()
-                resources |= (
-                    {"node:__internal_head__": 1} if process.record["role"] == "head" else {}
-                )
+                resources |= {"node:__internal_head__": 1} if "--head" in process.command else {}
                 id_, called = self.node_id(name), process.record["name"]
                 nodes.append(
                     Node(id_, called, self[name].address, True, resources, labels, idle=True)
@@ -176,7 +232,15 @@ class World:
             "totals": dict(sum((Counter(node.resources) for node in nodes), Counter())),
             "waiting": [],
             "notes": notes,
-            "ray_version": machine.process.record["version"],
+            "ray_version": record["version"],
+            "beacons": beacons,
+            "leader": leader,
+            "copies_in_use": self.copies_in_use,
+            "app_versions": {
+                path.rpartition("/")[2].removesuffix(".json"): json.loads(file.text)["version"]
+                for path, file in machine.files.items()
+                if path.startswith(layout.APPS) and path.endswith(".json")
+            },
             "jobs": [asdict(job) for job, *_ in self.jobs],
             "actors": list(map(asdict, self.actors.values())),
             "apps": {unit: asdict(machine.unit(unit)) | {"journal": []} for unit in apps},

@@ -1,0 +1,222 @@
+"""Several heads: what is refused, the order of their turns, and edits of the group."""
+
+import json
+import tarfile
+
+import pytest
+
+from rayfleet import Code
+from rayfleet import _layout as layout
+from rayfleet._backup import Backup, of_head
+from rayfleet._declare.spec import Settings
+from rayfleet._findings import RefusalError
+from rayfleet._packages import valkey
+from tests.unit.model.machine import Machine
+from tests.unit.model.site import Site
+from tests.unit.model.world import Fault
+
+NAMES = ("a", "b", "c", "d", "e", "w")
+KEPT = (layout.TOKEN, layout.AUTHORITY, layout.LOCK, layout.STORE_PEM)
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path, NAMES)
+    site.heads, site.shared = 3, {"ray_tls": True, "ray_firewall": True}
+    return site
+
+
+@pytest.fixture
+def three(site):
+    return site.deployed()
+
+
+def titles(site, *arguments, **more):
+    return [phase.title for phase in site.plan(*arguments, **more).phases]
+
+
+def reorder(site, *names):
+    site.routes = {name: name for name in names}
+
+
+def wipe(site, name):
+    site.world.machines[name] = Machine(name, site.world[name].address)
+
+
+def is_kept_alike(site, *names):
+    kept = {tuple(map(site.world[name].text, KEPT)) for name in names}
+    return len(kept) == 1 and all(*kept)
+
+
+@pytest.mark.parametrize("count", [2, 4, 6])
+def test_only_an_odd_number_up_to_five_is_taken(site, count):
+    site.heads = count
+    assert site.refusals() == {(None, Code.HEAD_COUNT)}
+    assert ("needs a majority" in site.said) == (count < 6)
+
+
+def test_every_head_keeps_the_secrets_and_a_second_run_changes_nothing(three):
+    assert is_kept_alike(three, "a", "b", "c")
+    assert layout.AUTHORITY not in three.world["w"].files
+    assert titles(three) == []
+    report = three.run().report
+    assert (report.leader, list(report.hosts), report.findings) == ("a", list(NAMES), ())
+
+
+def test_no_secret_is_in_a_unit(three):
+    units = [f.text for path, f in three.world["b"].files.items() if path.startswith(layout.UNITS)]
+    assert not any(word in unit for unit in units for word in ("PRIVATE", "password", "a-token"))
+
+
+@pytest.mark.parametrize("verb", ["restart", "reboot"])
+def test_heads_take_turns_and_the_leader_goes_last_by_handing_over(three, verb):
+    three.world.leader = "b"
+    phases = three.plan(verb, limit=["a", "b", "c"]).phases
+    order = [(*phase.outage.hosts,) for phase in phases]
+    assert order == [("a",), ("c",), (layout.HEAD_NODE,), ("b",)]
+    three.world.run_actor("counter", "w")
+    three.world.run_job("training", "w")
+    assert three.run(verb, limit=["a", "b", "c"]).report.ok
+    assert (three.world.elections, three.world.leader) == (0, "a")
+    assert three.world.actors
+    assert three.world.jobs
+
+
+def test_a_setting_of_the_heads_alone_restarts_no_node(three):
+    three.shared["ray_client"] = False
+    assert three.restarted_by() == set()
+    assert three.world.elections == 0
+    assert titles(three) == []
+
+
+def test_with_one_head_dead_a_worker_is_added_and_the_risk_is_told(site):
+    reorder(site, *NAMES[:-1])
+    site.deployed().world["a"].power_off()
+    reorder(site, *NAMES)
+    site.shared["ray_pip_packages"] = ["requests"]
+    ending = site.run()
+    assert "w" in site.world.up()
+    assert {(None, Code.MAJORITY_AT_RISK), ("a", Code.HOST_UNREACHABLE)} <= ending.codes
+    assert site.refusals("reboot", limit=["b"]) == {("b", Code.HEAD_NOT_READY)}
+
+
+def test_the_newest_lock_counts_although_a_head_that_missed_it_leads(three):
+    fresh = three.world["b"].files[layout.LOCK]
+    three.world["a"].put(layout.LOCK, fresh.text.replace('"1.0"', '"0.5"'))
+    three.world["b"].files[layout.LOCK] = type(fresh)(**{**vars(fresh), "modified": 1})
+    assert three.restarted_by() == set()
+    assert three.world["a"].text(layout.LOCK) == fresh.text
+
+
+def test_with_two_heads_dead_the_report_says_why_nobody_leads(three):
+    for name in "ab":
+        three.world[name].power_off()
+    (said,) = (f for f in three.run().report.findings if f.code is Code.NO_LEADER)
+    assert "it takes 2 heads, and 1 can be heard" in said.message
+
+
+@pytest.mark.parametrize("lost", ["a", "c", "ab"])
+def test_heads_that_were_imaged_anew_never_become_the_empty_primary(three, lost):
+    for name in lost:
+        wipe(three, name)
+    joins = [
+        a for p in three.plan().phases for w in p.work.values() for a in w if hasattr(a, "primary")
+    ]
+    assert {three.world[name].address for name in lost}.isdisjoint(join.primary for join in joins)
+    assert three.restarted_by() >= set(lost)
+    assert is_kept_alike(three, "a", "b", "c")
+
+
+def test_three_become_five_and_three_again_with_no_node_restarted(three):
+    three.heads = 5
+    assert three.restarted_by() == set()
+    assert is_kept_alike(three, *"abcde")
+    reorder(three, "c", "d", "e", "a", "b", "w")
+    three.heads = 3
+    assert three.restarted_by() == set()
+    assert (three.world.elections, three.world.leader) == (0, "c")
+    assert not {*KEPT[1:], layout.STORE} & {*three.world["a"].files}
+    assert titles(three) == []
+
+
+def test_a_dead_head_is_replaced_and_a_live_one_must_first_become_a_worker(three):
+    reorder(three, "a", "b", "d", "e", "w")
+    assert three.refusals() == {("c", Code.NODE_UNEXPECTED)}
+    three.world["c"].power_off()
+    assert (None, Code.WHOLE_CLUSTER_NEEDED) in three.refusals(limit=["d"])
+    assert three.restarted_by() == set()
+    assert list(json.loads(three.world["w"].text(layout.HEADS))["addresses"]) == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
+def test_going_between_one_and_three_restarts_all_under_the_guards(site, before, after):
+    site.heads = before
+    token = site.deployed().world["a"].text(layout.TOKEN)
+    site.heads = after
+    site.world.run_job("training", "w")
+    assert site.refusals() == {("a", Code.JOBS_RUNNING)}
+    site.world.jobs.clear()
+    assert site.restarted_by() == set(NAMES)
+    assert site.world["b"].text(layout.TOKEN) == token
+    assert titles(site) == []
+
+
+@pytest.mark.parametrize("verb", ["converge", "rotate"])
+@pytest.mark.parametrize("skip", range(0, 70, 7))
+def test_a_run_that_fails_anywhere_is_completed_by_the_next(site, verb, skip):
+    if verb == "rotate":
+        site.deployed()
+    site.world.faults = [Fault("fails", skip=skip)]
+    site.run(verb)
+    site.world.faults = []
+    assert site.run().report.ok
+    assert is_kept_alike(site, "a", "b", "c")
+    assert titles(site) == []
+
+
+def test_the_lead_moves_only_to_a_standby(three):
+    assert titles(three, "move", leader="a") == []
+    assert three.run("move", leader="c").message == "c leads the cluster ray."
+    three.world["b"].power_off()
+    assert three.refusals("move", leader="b") == {("b", Code.HEAD_NOT_READY)}
+
+
+def test_a_folder_of_wheels_that_lacks_valkey_is_told_what_to_do(tmp_path):
+    with pytest.raises(RefusalError, match=r"(?s)lacks valkey-9.+rayfleet bundle"):
+        valkey.archive(valkey.VERSION, "x86_64", Settings(wheelhouse=tmp_path))
+
+
+@pytest.fixture
+def backup(site, tmp_path):
+    site.heads = 1
+    head = site.deployed().world["a"]
+    files = {path: file.text for path, file in head.files.items()}
+    of_head(site.fleet(), {"files": files, "token_flaw": None}).write(path := tmp_path / "kept.tgz")
+    return path
+
+
+def test_a_backup_brings_back_the_same_cluster(site, backup):
+    before = {path: site.world["a"].text(path) for path in KEPT}
+    certificate = site.world["w"].text(layout.NODE_PEM)
+    with tarfile.open(backup) as archive:
+        assert json.load(archive.extractfile("backup.json"))["format"] == 1
+    assert backup.stat().st_mode & 0o777 == 0o600
+    wipe(site, "a")
+    assert site.run("restore", backup=backup).report.ok
+    site.deployed()
+    assert {path: site.world["a"].text(path) for path in KEPT} == before
+    assert site.world["w"].text(layout.NODE_PEM) == certificate
+
+
+def test_a_damaged_backup_or_another_clusters_is_refused(site, backup, tmp_path):
+    whole, kept = backup.read_bytes(), Backup.read(backup)
+    wipe(site, "a")
+    for damaged in (b"", whole[: len(whole) // 2], whole[:300] + b"x" + whole[301:]):
+        backup.write_bytes(damaged)
+        assert site.refusals("restore", backup=backup) == {(None, Code.BACKUP_UNUSABLE)}
+    with pytest.raises(RefusalError, match="Name a new file"):
+        kept.write(backup)
+    others = (Backup("other", kept.files), Backup("ray", {**kept.files, layout.TOKEN: "x" * 32}))
+    for number, other in enumerate(others):
+        other.write(path := tmp_path / str(number))
+        assert site.refusals("restore", backup=path) == {(None, Code.OTHER_CLUSTER)}
