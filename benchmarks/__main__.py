@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, offline, recovery
+from benchmarks import failover, fleet, offline, recovery
 from benchmarks.rig import Rig
 
 SECTIONS = {
@@ -17,6 +17,8 @@ SECTIONS = {
     "simulated": offline.simulated,
     "simulated-plays": offline.simulated_plays,
     "recovery": recovery.recovery,
+    "failover": failover.failover,
+    "throughput": failover.throughput,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

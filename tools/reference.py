@@ -23,7 +23,7 @@ argument_specs:
   main:
     short_description: Make a host a node of a Ray cluster
     description:
-      - Apply C(ray_head) to the one host of the group C(ray_head), and C(ray_worker) to the group C(ray_worker).
+      - Apply C(ray_head) to the group C(ray_head), and C(ray_worker) to the group C(ray_worker).
       - Maps and lists may also be given as JSON or Python text. Relative paths start at the inventory.
     author: The rayfleet maintainers
     options:

@@ -5,7 +5,7 @@ argument_specs:
   main:
     short_description: Make a host a node of a Ray cluster
     description:
-      - Apply C(ray_head) to the one host of the group C(ray_head), and C(ray_worker) to the group C(ray_worker).
+      - Apply C(ray_head) to the group C(ray_head), and C(ray_worker) to the group C(ray_worker).
       - Maps and lists may also be given as JSON or Python text. Relative paths start at the inventory.
     author: The rayfleet maintainers
     options:
@@ -251,4 +251,4 @@ argument_specs:
         no_log: true
         description: >-
           The conda channel that the controller fetches Valkey from, for several heads.
-          Cluster-wide. Default: conda-forge.
+          Cluster-wide. Default: the conda-forge channel.

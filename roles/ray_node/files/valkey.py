@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 import subprocess
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,15 @@ class StoreError(Exception):
     """It does not answer, or refuses."""
 
 
+def _replication() -> list[str]:
+    """Asked several times a second, and so with no process of its own."""
+    with socket.socket(socket.AF_UNIX) as store, store.makefile("rb") as answer:
+        store.settimeout(_SECONDS)
+        store.connect(layout.STORE_SOCKET)
+        store.sendall(b"INFO replication\r\n")
+        return answer.read(int(answer.readline()[1:])).decode().splitlines()
+
+
 class Store:
     def __init__(self, heads: Mapping[str, Any]) -> None:
         self._heads = heads
@@ -27,8 +37,8 @@ class Store:
         refuses writes. That is all the fencing that there is, and all that is needed.
         """
         try:
-            lines = self._run(layout.STORE_SOCKET, "INFO", "replication").splitlines()
-        except StoreError as error:
+            lines = _replication()
+        except (OSError, ValueError) as error:
             return "waiting", f"ray-store.service does not answer: {error}"
         info = dict(line.partition(":")[::2] for line in lines)
         if info.get("role") == "master":
@@ -59,16 +69,13 @@ class Store:
     def _sentinel(self, verb: str, *more: object) -> Any:
         return self._ask(layout.SENTINEL_SOCKET, "SENTINEL", verb, layout.STORE_NAME, *more)
 
-    def _ask(self, socket: str, *words: object) -> Any:
-        return json.loads(self._run(socket, "--json", *words))
-
-    def _run(self, socket: str, *words: object) -> str:
+    def _ask(self, where: str, *words: object) -> Any:
         cli = f"{layout.valkey(self._heads['valkey'])}/bin/valkey-cli"
-        argv = [cli, "-e", "-s", socket, *map(str, words)]
+        argv = [cli, "-e", "--json", "-s", where, *map(str, words)]
         try:
             done = subprocess.run(argv, capture_output=True, text=True, timeout=_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise StoreError(str(error)) from None
         if done.returncode:
             raise StoreError((done.stderr or done.stdout).strip())
-        return done.stdout
+        return json.loads(done.stdout)

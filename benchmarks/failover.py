@@ -1,0 +1,92 @@
+"""Three heads: how soon work goes on after the loss of the leader, and what they cost meanwhile."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, ssh
+from lab import heads
+from lab.heads import HEADS, Witness, witnessed
+
+_HOSTS = (*HEADS, "worker1")
+_BLOWS = (heads.POWER_CUT, heads.GCS_KILLED, heads.STORE_KILLED)
+_THROUGHPUT = """
+import json, time, ray
+ray.init(logging_level="ERROR")
+here = {"num_cpus": 0, "resources": {"slot1": 1}}
+task = ray.remote(**here)(lambda: None)
+Actor = ray.remote(**here)(type("Actor", (), {"call": lambda self: None}))
+actor = Actor.remote()
+def rate(call, batch):
+    ray.get([call() for _ in range(batch)])
+    start, count = time.monotonic(), 0
+    while time.monotonic() < start + 6:
+        count += len(ray.get([call() for _ in range(batch)]))
+    return count / (time.monotonic() - start)
+rates = {"Tasks": rate(task.remote, 500), "Actor calls": rate(actor.call.remote, 500)}
+print(json.dumps(rates | {"New actors": rate(lambda: Actor.remote().call.remote(), 1)}))
+"""
+
+
+def _deploy(rig: Rig, count: int) -> None:
+    rig.inventory(_HOSTS, heads=count, ray_extras=["serve"], ray_tls=True, ray_drain_seconds=2)
+    inventory = json.loads((path := rig.folder / "hosts.json").read_text())
+    for group in ("ray_head", "ray_worker"):
+        for name, host in inventory[group]["hosts"].items():
+            host["ray_resources"] = {"slot1": 6} if name == "worker1" else {"CPU": 0}
+    path.write_text(json.dumps(inventory))
+    rig.play()
+
+
+def _leader(rig: Rig) -> str:
+    return str(json.loads(rig.command("ray-verify", "--wait=120", "--format=json"))["leader"])
+
+
+def _move(rig: Rig, witness: Witness, watch: Stopwatch) -> None:
+    """The longest waits of a user who keeps asking while the playbook runs."""
+    successor, via = sorted(set(HEADS) - {_leader(rig)})
+    with ThreadPoolExecutor() as pool:
+        move = pool.submit(rig.play, "move_head", "-e", f"ray_leader={successor}")
+        waits = [witness.recovery(time.monotonic(), via)]
+        while not move.done():
+            waits.append(witness.recovery(time.monotonic(), via))
+        move.result()
+    for what in ("actor", "job"):
+        watch.note(f"move_head {what}", max(wait[what] for wait in waits))
+
+
+def failover(rig: Rig) -> Iterator[Row]:
+    watch = Stopwatch()
+    with bare_hosts(_HOSTS):
+        _deploy(rig, 3)
+        with witnessed() as witness:
+            for _ in rig.rounds:
+                for blow in _BLOWS:
+                    leader, since = _leader(rig), time.monotonic()
+                    blow.strike(leader)
+                    via = next(head for head in HEADS if head != leader)
+                    for what, seconds in witness.recovery(since, via).items():
+                        watch.note(f"{blow.name} {what}", seconds)
+                    blow.mend(leader)
+                _move(rig, witness, watch)
+            tally = witness.ask("tally")
+    for name in (*(blow.name for blow in _BLOWS), "move_head"):
+        yield (name, *(f"{watch[f'{name} {what}']:.0f} s" for what in ("actor", "job")))
+    yield ("calls, failed", str(tally["calls"]), str(len(tally["failures"])))
+
+
+def throughput(rig: Rig) -> Iterator[Row]:
+    watch = Stopwatch()
+    measure = partial(ssh, "worker1", f"ray-run python -c {shlex.quote(_THROUGHPUT)}")
+    with bare_hosts(_HOSTS):
+        for _ in rig.rounds:
+            for count in (1, 3):
+                _deploy(rig, count)
+                for name, rate in (rates := json.loads(measure().splitlines()[-1])).items():
+                    watch.note(f"{name} {count}", rate)
+    for name in rates:
+        one, three = watch[f"{name} 1"], watch[f"{name} 3"]
+        yield (f"{name} a second", f"{three:.4g}", f"{one:.4g}", f"{three / one:.2f}x")
