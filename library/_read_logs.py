@@ -28,7 +28,8 @@ _CURSOR = "-- cursor: "
 def _journal(units: list[str], cursor: dict[str, Any], count: int) -> list[str]:
     where = f"--after-cursor={cursor['journal']}" if cursor.get("journal") else f"--lines={count}"
     options = ("--quiet", "--output=short-iso", "--no-hostname", "--show-cursor", where)
-    lines = host.run("journalctl", *options, *(f"--unit={unit}" for unit in units)).splitlines()
+    chosen = (f"--unit={unit}" for unit in units)
+    lines = host.run("journalctl", *options, *chosen, accept=(0, 1)).splitlines()  # 1: it has none
     if lines and lines[-1].startswith(_CURSOR):
         cursor["journal"] = lines.pop().removeprefix(_CURSOR)
     return lines

@@ -52,7 +52,7 @@ SUPERVISOR_FILES = (
     *("checks.py", "copies.py", "housekeeping.py", "layout.py", "raystart.py"),
     *("steward.py", "supervisor.py"),
 )
-APP_FILES = ("board.py", "launcher.py", "scheduling.py", "serve_api.py", "serving.py")
+APP_FILES = ("board.py", "launcher.py", "room.py", "scheduling.py", "serve_api.py", "serving.py")
 FAILOVER_FILES = ("forwarder.py", "regent.py", "valkey.py")
 PROFILING_HOOK = "rayfleet-profiling.pth"  # among an environment's packages
 MADE = f"{OPT}/made.json"

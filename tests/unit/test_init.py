@@ -82,7 +82,7 @@ def test_printed_commands_read_the_configuration(tmp_path, folder, mode, environ
     (tmp_path / "o.cfg").touch()
     printed = shell("umask 022", f"rayfleet init -- '{folder}'")
     *before, deploy = printed.partition(", then:\n")[2].splitlines()
-    assert deploy.split() == ["ansible-playbook", "rayfleet.cluster.site", "-i", "."]
+    assert deploy.split() == ["rayfleet", "apply", "-i", "."]
 
     output = shell(*before, "ansible-config dump --only-changed")
     assert "the inventory of 3 hosts is valid" in output

@@ -129,9 +129,12 @@ def test_plan_lists_what_would_end_and_apply_does_not_end_it_unasked(site):
     assert not site.doing("Start")
 
 
-def test_apply_tells_a_failure_once(site):
+def test_a_failure_is_told_once_and_with_no_warning_beside_it(site):
     site.hosts["h1"] = {"ray_env": {"BROKEN": "1"}}
     assert site.run("rayfleet", "apply", ok=False).count("[service-crashing] h1") == 1
+    said = site.play(ok=False)
+    assert said.count("[service-crashing] h1") == 1
+    assert "warning" not in said.lower()
 
 
 def test_nothing_to_change_is_one_trip_and_a_look_at_the_cluster(site):

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from http.client import HTTPException
 from typing import Any
 
 from board import Board
 from raystart import notify
+from room import Room
 from serve_api import Config, RefusedError, Serve
 
 TAKEN_BACK = 78  # the unit is not started again on this, until a run or the head's next start
 SURGE = 25  # per cent, and at least one replica
-CROWDED = 10  # seconds that a new replica may wait for room before an old one yields
 RETRY = 30
 Release = Mapping[str, Any]
 
@@ -80,24 +80,25 @@ class Keeper:
         """New replicas start before old ones stop, in each deployment that has room for both."""
         surging = set(self._look().get("deployments", ()))
         self._put(_with_surge(config, surging))
-        start, waiting = time.monotonic(), dict[str, float]()
+        deadline, room = time.monotonic() + self._timeout, Room(self._board.client)
         while not self._answers():
-            now, said = time.monotonic(), self._said()
-            waiting = {name: waiting.get(name, now) for name in self._unplaced()}
-            crowded = {name for name, since in waiting.items() if now > since + CROWDED}
-            lacking = next(self._lacking(crowded), None)
-            gone = surging.intersection(re.findall(r"Deployment '(.+?)' does not exist", said))
-            if yielding := gone or (set() if lacking else crowded & surging):
+            said, deployments = self._said(), self._app.get("deployments", {})
+            crowded, cause = room.look(deployments)
+            # Old replicas yield only once the rest of the version has proved itself.
+            others = (d["status"] for name, d in deployments.items() if name not in crowded)
+            may_yield = not cause and all(status == "HEALTHY" for status in others)
+            gone = re.findall(r"Deployment '(.+?)' does not exist", said)
+            if time.monotonic() > deadline:
+                cause = cause or f"it is not healthy after {self._timeout} s\n{said}"
+            if yielding := surging.intersection(gone or crowded * may_yield):
                 print(f"no surge for {', '.join(sorted(yielding))}: it is gone, or has no room")
                 surging -= yielding
                 self._put(_with_surge(config, surging))
             elif self._app.get("status", "DEPLOY_FAILED") == "DEPLOY_FAILED":
                 raise FailedError(said or "the app was deleted")
-            elif cause := lacking or (
-                now > start + self._timeout and f"not healthy in {self._timeout} s\n{said}"
-            ):
-                if is_timed:
-                    raise FailedError(cause)
+            elif cause and is_timed:
+                raise FailedError(cause)
+            elif cause:
                 self._state, self._cause = "failed", cause
             self._pause()
 
@@ -128,27 +129,6 @@ class Keeper:
             for replica in deployment["replicas"]
             if replica["state"] == "RUNNING"
         ]
-
-    def _unplaced(self) -> Iterator[str]:
-        for name, deployment in self._app.get("deployments", {}).items():
-            if any(
-                r["state"] == "STARTING" and not r.get("node_id") for r in deployment["replicas"]
-            ):
-                yield name
-
-    def _lacking(self, names: Collection[str]) -> Iterator[str]:
-        from ray.core.generated.autoscaler_pb2 import GetClusterResourceStateReply, NodeStatus
-
-        for name in names:
-            reply = self._board.client.get_cluster_resource_state(timeout_s=30)
-            nodes = GetClusterResourceStateReply.FromString(
-                reply
-            ).cluster_resource_state.node_states
-            offers = [node.total_resources for node in nodes if node.status != NodeStatus.DEAD]
-            needs = self._app["deployments"][name]["required_resources"]
-            if not any(all(offer.get(r, 0) >= n for r, n in needs.items()) for offer in offers):
-                asks = ", ".join(f"{resource}: {n:g}" for resource, n in needs.items() if n)
-                yield f"the deployment {name} asks for {asks}, which no host offers"
 
     def _said(self) -> str:
         parts = (self._app, *self._app.get("deployments", {}).values())

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -57,21 +58,22 @@ class HostLostError(Exception):
 
 
 class Step(ActionBase):  # type: ignore[misc]
-    """A refusal fails the task, with the findings as its message."""
+    """A refusal fails the task, and shows the findings."""
 
     _requires_connection = False
     _is_lost = False
-    variables: Mapping[str, Any]
+    variables: dict[str, Any]
     refusal = "Refused, with nothing changed."
 
     def act(self, **arguments: Any) -> Result:
         raise NotImplementedError
 
-    def run(self, tmp: object = None, task_vars: Mapping[str, Any] | None = None) -> Result:
+    def run(self, tmp: object = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
         self._notice_silence()
         self._stage_outside_the_home()
+        self._find_python_quietly()
         try:
             return {"changed": False, **self.act(**plain(self._task.args))}
         except RefusalError as refusal:
@@ -100,6 +102,13 @@ class Step(ActionBase):  # type: ignore[misc]
         shell = self._connection._shell
         if self._connection.transport != "local" and shell.get_option("remote_tmp") == _IN_THE_HOME:
             shell.set_option("remote_tmp", "/var/tmp")
+
+    def _find_python_quietly(self) -> None:
+        """Any Python will do for our modules, so which one Ansible finds is worth no warning."""
+        delegate = self._task.delegate_to
+        own = self.variables["ansible_delegated_vars"][delegate] if delegate else self.variables
+        if constants.config.get_config_value("INTERPRETER_PYTHON", variables=own) == "auto":
+            own["ansible_python_interpreter"] = "auto_silent"
 
     @property
     def host(self) -> str:
@@ -232,7 +241,12 @@ class Step(ActionBase):  # type: ignore[misc]
         lines = [line for finding in errors[:_MOST_SHOWN] for line in finding.lines()]
         if more := len(errors[_MOST_SHOWN:]):
             lines.append(f"...and {more} more, which `rayfleet check` or `ray-verify` lists.")
-        return {"failed": True, "changed": False, "msg": "\n".join([*headlines, *lines])}
+        return self.failing("\n".join([*headlines, *lines]))
+
+    def failing(self, text: str) -> Result:
+        """Ansible prints a task's message twice, so the text is shown apart from that."""
+        Display().display(text, color=constants.COLOR_ERROR, stderr=True)
+        return {"failed": True, "changed": False, "msg": "The cause is told above."}
 
 
 def _raise_if_failed(result: Mapping[str, Any]) -> None:

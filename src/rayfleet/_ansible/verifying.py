@@ -22,6 +22,10 @@ _EXAMINE_SECONDS = 20
 class Verify(Step):
     """The public module: declares, compares, and returns the report."""
 
+    def failing(self, text: str) -> Result:
+        """A playbook of the user's may go on, and decides what is shown."""
+        return {"failed": True, "changed": False, "msg": text}
+
     def act(self, **_: Any) -> Result:
         _, asked = self.validate_argument_spec(
             {

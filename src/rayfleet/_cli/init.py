@@ -38,4 +38,4 @@ def _next_commands(folder: Path) -> Iterator[str]:
     if "ANSIBLE_CONFIG" in os.environ or folder.stat().st_mode & stat.S_IWOTH:
         yield 'export ANSIBLE_CONFIG="$PWD/ansible.cfg"'
     yield "rayfleet check -i ."
-    yield "ansible-playbook rayfleet.cluster.site -i ."
+    yield "rayfleet apply -i ."

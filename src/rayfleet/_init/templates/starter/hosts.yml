@@ -1,7 +1,7 @@
 ---
 # Put your machines here, by the names that SSH knows them by.
 # `rayfleet check -i .` then shows what each will offer, without contacting any.
-ray_head:  # Exactly one host.
+ray_head:  # One host; or three, to survive the loss of one.
   hosts:
     head.example.org:
       ray_resources:
