@@ -38,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     save = commands.add_parser("save", help="remove the hosts, and keep their disks as LAYER/NAME")
     save.add_argument("layer", metavar="LAYER")
     commands.add_parser("prepare", help="install the programs that the lab needs")
+    commands.add_parser("sent", help="print how many bytes this machine has sent to the hosts")
     down = commands.add_parser("down", help="remove every host and saved disk")
     down.add_argument("--owner", type=int, metavar="PID", help="only if the lab has this owner")
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
@@ -90,6 +91,8 @@ def main() -> None:
         fleet.save(args.layer)
     elif args.command == "prepare":
         prepare()
+    elif args.command == "sent":
+        print(fleet.bytes_sent())
     elif args.command == "down":
         if args.owner in (None, fleet.owner()):
             fleet.down()

@@ -92,6 +92,12 @@ def save(name: str) -> None:
     _remove_hosts()
 
 
+def bytes_sent() -> int:
+    """From this machine to the hosts, since they were booted."""
+    counter = "/sys/class/net/br0/statistics/tx_bytes"
+    return int(run("ip", "netns", "exec", SWITCH, "cat", counter))
+
+
 def down() -> None:
     kill()
     _remove_networks()

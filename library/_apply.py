@@ -19,6 +19,7 @@ from ..module_utils import (
     files,
     host,
     layout,
+    offers,
     removal,
     services,
     shares,
@@ -54,6 +55,8 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "MakeAccount": accounts.make,
     "SetUid": accounts.set_uid,
     "SetMember": accounts.set_member,
+    "Offer": offers.offer,
+    "Withdraw": offers.withdraw,
     "Build": building.build,
     "AddPackages": building.add,
     "ShareToken": credentials.share_token,
@@ -94,6 +97,8 @@ def main() -> None:
             ledger = Ledger.load()
             for kind, arguments in json.loads(module.params["actions"]):
                 answers.update(_ACTIONS[kind](ledger, **arguments) or {})
+    except offers.NotPassedOnError as error:
+        answers["not_passed_on"] = failure = str(error)
     except (host.HostError, OSError, tarfile.TarError) as error:
         failure = str(error)
     module.exit_json(changed=True, applied={"answers": answers, "failure": failure})

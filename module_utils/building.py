@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import bytecode, environments, files, host, layout
+from . import bytecode, environments, files, host, layout, offers
 from .environments import HOOK, Manifest, site_packages
 from .ledger import Ledger
 
@@ -149,11 +149,22 @@ def _workbench(ledger: Ledger, delivery: Delivery | None) -> Iterator[Path]:
     ledger.claim(bench)
     bench.mkdir(mode=0o700)
     try:
-        if delivery:
+        if delivery and "url" in delivery:
+            _unpack_passed_on(ledger, delivery, bench)
+        elif delivery:
             _unpack(ledger, delivery, bench)
         yield bench
     finally:
         host.remove(bench)
+
+
+def _unpack_passed_on(ledger: Ledger, delivery: Delivery, bench: Path) -> None:
+    fetched = offers.fetch(delivery["url"], bench / ".fetched")
+    try:
+        _unpack(ledger, {**delivery, "path": fetched}, bench)
+    except (host.HostError, tarfile.TarError, KeyError) as error:
+        raise offers.NotPassedOnError(f"what it fetched is not whole: {error}") from None
+    fetched.unlink()
 
 
 def _unpack(ledger: Ledger, delivery: Delivery, bench: Path) -> None:

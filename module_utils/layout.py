@@ -46,6 +46,7 @@ ENVS = f"{OPT}/envs"
 WHEELS = f"{OPT}/wheels"
 PYTHONS = f"{OPT}/pythons"
 VALKEYS = f"{OPT}/valkey"
+OFFER = f"{OPT}/offer"
 WORKBENCH = f"{OPT}/scratch/rayfleet"
 LIBEXEC = f"{OPT}/libexec"
 SUPERVISOR_FILES = (

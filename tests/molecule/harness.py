@@ -54,7 +54,7 @@ def root(host, command, **options):
 
 
 def lab(*arguments):
-    run(sys.executable, "-m", "lab", *arguments)
+    return run(sys.executable, "-m", "lab", *arguments).stdout
 
 
 def install(package, venv):

@@ -38,6 +38,10 @@ class Errand:
     def deliveries(self) -> list[dict[str, Any]]:
         return [arguments["delivery"] for _, arguments in self.actions if arguments.get("delivery")]
 
+    @property
+    def to_send(self) -> list[dict[str, Any]]:
+        return [delivery for delivery in self.deliveries if "url" not in delivery]
+
     @classmethod
     def of(cls, host: str, actions: Sequence[Action], answers: Answers) -> "Errand":
         return cls(
@@ -71,7 +75,7 @@ def _hand_out(step: Step, progress: Progress, way: Way) -> None:
     store.put_all("outcome", {})
     phase = None if progress.stopped else progress.phase
     if phase and due:
-        size = sum(Path(d["path"]).stat().st_size for e in errands.values() for d in e.deliveries)
+        size = sum(Path(d["path"]).stat().st_size for e in errands.values() for d in e.to_send)
         step.report(phase=phase.title, hosts=list(due), bytes=size)
     if progress.stopped:
         store.tell_playbook(plans_again=False)
@@ -114,12 +118,12 @@ def _carry_out(step: Step, errand: Errand) -> Outcome:
     try:
         if errand.system_packages:
             step.install(errand.system_packages)
-        for delivery in errand.deliveries:
-            delivery["path"] = step.send(delivery["path"])
-        step.report(host=step.host, doing=store.get("playbook")["title"].lower())
-        outcome = Outcome(
-            **step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"]
-        )
+        outcome = _apply(step, errand)
+        if cause := outcome.answers.get("not_passed_on"):
+            step.say(f"{step.host} gets its packages from the controller instead: {cause}")
+            for delivery in errand.deliveries:
+                delivery.pop("url", None)
+            outcome = _apply(step, errand)
     except HostLostError as error:
         # To Ansible, a transfer to a full disk is a failed connection too.
         is_lost = "Failed to connect" in str(error) or not _boot_of(step)
@@ -133,6 +137,13 @@ def _carry_out(step: Step, errand: Errand) -> Outcome:
                 )
             time.sleep(2)
     return outcome
+
+
+def _apply(step: Step, errand: Errand) -> Outcome:
+    for delivery in errand.to_send:
+        delivery["path"] = step.send(delivery["path"])
+    step.report(host=step.host, doing=store.get("playbook")["title"].lower())
+    return Outcome(**step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"])
 
 
 def _boot_of(step: Step) -> str | None:

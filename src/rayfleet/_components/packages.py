@@ -145,10 +145,12 @@ class Choice:
             {path.rpartition("/")[2]: source for path, source in files.items()}, outbox
         )
         if adds is not None:
-            return AddPackages(self.name, [wheel.name for wheel in new], manifest, delivery)
+            return AddPackages(
+                self.name, [wheel.name for wheel in new], manifest, delivery=delivery
+            )
         found = self.found.packages if self.found else None
         keep = list(filter(None, map(host.env_of, (layout.SERVICE, layout.HEAD_SERVICE))))
-        return Build(self.name, placed.python.path, manifest, found, keep, delivery)
+        return Build(self.name, placed.python.path, manifest, found, keep, delivery=delivery)
 
 
 def lock_changes(context: Context) -> Iterator[Change]:

@@ -61,21 +61,46 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Build(Action):
+class Offer(Action):
+    """The host answers with a URL at which these addresses can fetch the archive."""
+
+    delivery: Delivery
+    address: str
+    admitted: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Withdraw(Action):
+    """Ends that offer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installing(Action):
+    delivery: Delivery | None
+    seed: str | None = None
+    """The host to try before the controller."""
+
+    def arguments(self, host: str, answers: Answers) -> dict[str, Any]:
+        arguments = asdict(self)
+        if url := answers.get(arguments.pop("seed"), {}).get("offer"):
+            arguments["delivery"]["url"] = url
+        return arguments
+
+
+@dataclass(frozen=True)
+class Build(Installing):
     name: str
     python: str
     manifest: Mapping[str, Any]
     found: Sequence[str] | None
     keep: Sequence[str]
-    delivery: Delivery | None
 
 
 @dataclass(frozen=True)
-class AddPackages(Action):
+class AddPackages(Installing):
     name: str
     wheels: Sequence[str]
     manifest: Mapping[str, Any]
-    delivery: Delivery | None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rayfleet._plan.stored import Underway
 from rayfleet._plan.survey import collecting, keeping_serve, needs_of, open_supply, survey
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.order import Order, head_forgets
+from rayfleet._rollout.passing import with_offers
 from rayfleet._rollout.staged import Staged
 from rayfleet._rollout.values import (
     ASKED_FOR,
@@ -98,6 +99,8 @@ def _plan_fully(fleet: Fleet, request: Request, hosts: Hosts, guard: Guard) -> R
 
     order = Order.of(fleet, request, hosts, forgets=shared.new_version or shared.new_head)
     phases = order.converge(changes, {name: env.name for name, env in envs.items()}, shared.journal)
+    if not fleet.settings.tls:  # with it, nothing is to travel in the clear that need not
+        phases = with_offers(phases, {name: placed.address for name, placed in placements.items()})
     starting = [name for phase in phases for name in phase.starts]
     refuse_errors([*findings, *(f for n in starting for f in preflight.check_start(placements[n]))])
     if not shared.journal:
