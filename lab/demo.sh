@@ -1,5 +1,5 @@
 #!/bin/sh
-# Boots the lab, deploys, verifies and runs an example. Started by `make demo`.
+# Boots the lab, deploys, verifies, runs an example and resizes a node. Started by `make demo`.
 set -eu
 ssh="ssh -F /run/rayfleet-lab/ssh_config"
 
@@ -22,6 +22,15 @@ ray-verify -i inventory/lab
 
 step "Running examples/detect_track_stream.py on the head"
 $ssh head ray-run python - < examples/detect_track_stream.py
+
+step "Giving worker2 two more trackers while an actor runs there"
+$ssh head ray-run python - < lab/pinned.py
+rayfleet apply -i inventory/lab -l worker2 -e '{"ray_resources": {"detector2": 2, "tracker2": 6, "stream2": 4}}'
+$ssh head ray-run python - < lab/pinned.py
+
+step "And back to the inventory's four"
+rayfleet apply -i inventory/lab
+$ssh head ray-run python - end < lab/pinned.py
 
 cat <<EOF
 
