@@ -64,6 +64,7 @@ def test_an_optional_host_that_missed_a_version_or_a_token_stays_out_until_site(
         site.play()
 
 
+@pytest.mark.drill
 def test_checks_withdraw_a_resource_or_the_node_and_one_flap_does_nothing(site):
     root("worker2", "touch /srv/camera /srv/mount")
     flaps = "if rm /var/lib/ray/flap 2>/dev/null; then exit 1; fi; ls /srv/mount"
@@ -97,6 +98,7 @@ def test_checks_withdraw_a_resource_or_the_node_and_one_flap_does_nothing(site):
     assert restarted(before) == {"worker2"}
 
 
+@pytest.mark.drill
 def test_only_a_host_that_asks_for_it_is_rebooted(site):
     before = boots(*SMALL.hosts)
     root("worker2", "touch /run/reboot-required")

@@ -105,6 +105,7 @@ def test_too_little_disk_is_refused(site):
         assert "[disk-low] worker1: /opt/ray has 100MiB free" in site.refused()
 
 
+@pytest.mark.drill
 def test_a_new_worker_joins_despite_killed_and_concurrent_runs_and_leaves_no_trace(site, pristine):
     site.list_workers("worker1")
     site.set("worker1", ray_temp_dir="/srv/fast/ray")

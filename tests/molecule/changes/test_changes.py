@@ -117,6 +117,7 @@ def test_a_bad_setting_stops_after_the_first_batch_with_the_cause_and_can_be_tak
     site.play()
 
 
+@pytest.mark.drill
 def test_the_others_move_their_folders_while_a_worker_is_off_and_logs_are_found(site, tmp_path):
     lab("power-off", "worker1")
     site.set("worker2", ray_temp_dir="/srv/scratch", ray_spill_dir="/srv/spill")

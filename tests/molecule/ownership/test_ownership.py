@@ -138,6 +138,7 @@ def test_a_full_disk_is_told_and_the_node_is_not_stopped(site):
     assert restarted(before) == set()
 
 
+@pytest.mark.drill
 def test_a_disk_that_fills_during_an_install_is_the_only_cause_told(site):
     root("worker1", "mkdir -p /opt/ray/scratch; mount -t tmpfs -o size=1m tiny /opt/ray/scratch")
     site.set("worker1", ray_pip_packages=["pygments"])

@@ -82,6 +82,7 @@ for pid in range(1_000_000, 1_010_000):
 """
 
 
+@pytest.mark.drill
 def test_a_uv_project_reaches_the_hosts_and_so_does_an_edit_of_it(site, tmp_path):
     project = tmp_path / "shop"
     (project / "shop").mkdir(parents=True)
@@ -98,6 +99,7 @@ def test_a_uv_project_reaches_the_hosts_and_so_does_an_edit_of_it(site, tmp_path
 
 
 @pytest.mark.cluster(LOCKED_DOWN)
+@pytest.mark.drill
 def test_system_packages_come_first_if_the_rest_needs_them(site):
     root("head", REPOSITORY)
     site.set("head", ray_system_packages=["camera", "awk"], ray_service_groups=["camera"])
@@ -135,6 +137,7 @@ def test_other_firewalls_ssh_sockets_and_rules_that_do_not_load(site):
 
 
 @pytest.mark.cluster(HEAD_ONLY)
+@pytest.mark.drill
 def test_a_shared_folder_is_proved_with_a_fixed_id_and_no_use_of_the_home(site):
     folder = f"{SHARED}/data"
     site.list_workers("worker1")
@@ -156,6 +159,7 @@ def test_a_shared_folder_is_proved_with_a_fixed_id_and_no_use_of_the_home(site):
 
 
 @pytest.mark.cluster(OLDEST)
+@pytest.mark.drill
 def test_an_old_rays_agent_takes_jobs_with_no_token_until_the_firewall_closes_it(site):
     def submits(host):
         done = ssh(host, "python3 -", "mallory", stdin=SUBMIT_WITH_NO_TOKEN, expect=None)
@@ -180,6 +184,7 @@ def test_a_serve_replica_of_ray_2_57_reads_a_call_with_no_token_and_no_tls(site)
 
 
 @pytest.mark.cluster(DEFAULT)
+@pytest.mark.drill
 def test_the_profiler_can_be_turned_on_and_ray_client_off(site):
     site.set("all", ray_profiling=True, ray_client=False)
     site.play()
@@ -188,6 +193,7 @@ def test_the_profiler_can_be_turned_on_and_ray_client_off(site):
     assert root("head", "ss -Hltn sport = :10001") == ""
 
 
+@pytest.mark.drill
 def test_logs_stay_bounded_for_a_talkative_task_and_in_a_months_old_session(site):
     driver(CHATTER)
     sizes = list(map(int, root("worker1", f"stat -c %s {LOGS}/worker-*.out*").split()))

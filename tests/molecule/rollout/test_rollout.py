@@ -145,6 +145,7 @@ def test_an_upgrade_that_is_killed_after_the_switch_still_goes_back_whole(site):
     assert "2.61.0" in driver("import ray; ray.init(); print(ray.__version__)", "worker2")
 
 
+@pytest.mark.drill
 def test_hosts_that_share_a_folder_leave_each_others_spilled_objects(site):
     for host in ("worker1", "worker2"):
         site.set(host, ray_spill_dir=SHARED, ray_temp_dir=SHARED)

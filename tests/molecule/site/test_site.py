@@ -167,6 +167,7 @@ print(*ray.get([capture.remote(), train.remote()]))
     root("worker1", "rm /dev/video0 /usr/local/share/frames/one")
 
 
+@pytest.mark.drill
 def test_cards_come_from_nvidia_smi_and_a_subset_can_be_chosen(site):
     cards = "".join(f"{index}, NVIDIA A100-SXM4-40GB\\n" for index in range(4))
     program = f"#!/bin/sh\nprintf '{cards}'\n"
@@ -302,6 +303,7 @@ def while_verifying(site):
     return b"".join(seen).decode(errors="replace")
 
 
+@pytest.mark.drill
 def test_a_certificate_is_renewed_before_it_expires_and_when_the_address_changes(site):
     shorten = """
 import datetime

@@ -66,6 +66,7 @@ def test_a_resource_and_a_package_cost_no_actor_no_task_and_no_request(site):
     assert restarted(before) == set()
 
 
+@pytest.mark.drill
 def test_a_busy_node_grows_and_shrinks_live_and_an_idle_one_restarts(site):
     site.set("all", ray_protect_work=True)
     before = starts(*SMALL.hosts)
@@ -95,6 +96,7 @@ def test_a_busy_node_grows_and_shrinks_live_and_an_idle_one_restarts(site):
     assert restarted(before) == {"worker1", "worker2"}
 
 
+@pytest.mark.drill
 def test_adding_packages_survives_a_kill_half_way(site):
     before = starts(*SMALL.hosts)
     site.set("worker1", ray_pip_packages=["pygments", "iniconfig"])
