@@ -8,7 +8,7 @@ SIX = Cluster("six", INVENTORIES / "head_only", ("head", *WORKERS))
 NO_RANDOM_PORTS = (
     "nft add table inet mine; nft add chain inet mine out '{type filter hook output priority 0;}'; "
     "nft add rule inet mine out ip daddr 10.77.0.10 tcp dport 32768-60999 "
-    "tcp flags syn reject with tcp reset"
+    "tcp flags == syn reject with tcp reset"
 )
 
 
