@@ -66,12 +66,12 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
             _live_changes(rig, watch)
 
     by_restart = watch["no change"] + watch["restart"]
-    yield ratio("Bare hosts to verified", watch["deploy"], "SSH script", watch["script"], 1.4)
-    yield ratio("Stopped to verified", watch["start"], "its start", watch["script start"], 1.6)
-    yield ratio("Nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 2.5)
+    yield ratio("Bare hosts to verified", watch["deploy"], "SSH script", watch["script"], 1.1)
+    yield ratio("Stopped to verified", watch["start"], "its start", watch["script start"], 1.3)
+    yield ratio("Nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 1.7)
     yield ratio("One map changed", watch["change"], "no change + restart", by_restart, 1.5)
     yield ratio("A busy node's map changed", watch["live"], "no change", watch["no change"], 1.5)
-    yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.5)
+    yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.2)
     yield ("`ssh head ray status`", f"{watch['ray status']:.3g} s")
     yield from _profile(watch)
 
@@ -112,6 +112,28 @@ def sixteen_hosts(rig: Rig) -> Iterator[Row]:
     ping = ("`ping` playbook", watch["ping"])
     yield ratio("16 nodes, nothing to change", watch["no change"], *ping, 2.5)
     yield ratio("16 nodes, `ray-verify`", watch["verify"], *ping)
+
+
+def slow_link(rig: Rig) -> Iterator[Row]:
+    """One round, since the script takes five minutes, and the link sets its pace."""
+    hosts, watch, sent = host_names(15), Stopwatch(), {}
+    rig.inventory(hosts)
+    wheels = _wheels(rig)
+    packed = by_hand.pack(wheels)
+
+    def script() -> None:
+        by_hand.install(hosts, wheels, packed)
+        by_hand.start(hosts)
+
+    for name, deploy in {"rayfleet": rig.play, "script": script}.items():
+        with bare_hosts(hosts):
+            lab("throttle", "50")
+            watch.time(name, deploy)
+            sent[name] = int(lab("sent"))
+    work = "16 bare hosts at 50 Mbit/s"
+    yield ratio(work, watch["rayfleet"], "SSH script", watch["script"], 0.33)
+    for name, size in sent.items():
+        yield ratio(f"Sent by {name}", size / 1e6, "the wheels", len(packed) / 1e6, unit="MB")
 
 
 def _failed_starts(hosts: Sequence[str]) -> int:

@@ -8,8 +8,8 @@ from itertools import product
 from pathlib import Path
 from subprocess import DEVNULL
 
-from benchmarks.rig import Rig, Row, Stopwatch, ratio, run
-from benchmarks.simulation import Simulation
+from benchmarks.rig import Rig, Row, Stopwatch, plain_environment, ratio
+from benchmarks.simulation import Backlog, Simulation
 
 SIZES = (100, 1000)
 
@@ -27,18 +27,24 @@ def _inventory(folder: Path, size: int) -> Path:
     return folder
 
 
+def _largest_process(rig: Rig, *argv: str | Path) -> float:
+    """Runs a command, and returns that in MiB."""
+    plugins = {"ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).with_name("connection_plugins"))}
+    env = plain_environment() | plugins
+    process = subprocess.Popen(
+        argv, cwd=rig.folder, env=env, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{argv} failed")
+    return usage.ru_maxrss / 1024
+
+
 def check(rig: Rig) -> Iterator[Row]:
     watch, memory = Stopwatch(), {}
 
     def measure(size: int, *argv: str | Path) -> None:
-        command = [*argv, "-i", f"check{size}"]
-        process = subprocess.Popen(
-            command, cwd=rig.folder, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{argv} failed")
-        memory[size, Path(argv[0]).name] = usage.ru_maxrss / 1024  # of its largest process
+        memory[size, Path(argv[0]).name] = _largest_process(rig, *argv, "-i", f"check{size}")
 
     for size in SIZES:
         _inventory(rig.folder / f"check{size}", size)
@@ -66,18 +72,34 @@ def simulated(rig: Rig) -> Iterator[Row]:
 
 def simulated_plays(rig: Rig) -> Iterator[Row]:
     """The real playbooks, over a connection that returns generated answers."""
-    watch = Stopwatch()
+    watch, memory = Stopwatch(), {}
+    site = (rig.bin / "ansible-playbook", "rayfleet.cluster.site", "--check")
+    check, ping = "`site --check`", "The `ping` playbook"
     commands = {
-        "`site --check`": (rig.bin / "ansible-playbook", "rayfleet.cluster.site", "--check"),
+        check: site,
+        f"{check} with `ray_firewall`": (*site, '--extra-vars={"ray_firewall": true}'),
         "`ray-verify`": (rig.bin / "ray-verify",),
-        "The `ping` playbook": (rig.bin / "ansible-playbook", "ping.yml"),
+        ping: (rig.bin / "ansible-playbook", "ping.yml"),
     }
-    plugins = f"ANSIBLE_CONNECTION_PLUGINS={Path(__file__).with_name('connection_plugins')}"
     inventories = {n: Simulation(n).write_inventory(rig.folder / f"simulated{n}") for n in SIZES}
-    for _, (work, argv), size in product(rig.rounds, commands.items(), SIZES):
-        command = partial(run, "env", plugins, *argv, "-i", inventories[size], cwd=rig.folder)
-        watch.time(f"{work} {size}", command)
+
+    def measure(work: str, size: int) -> None:
+        memory[work, size] = _largest_process(rig, *commands[work], "-i", inventories[size])
+
+    for _, work, size in product(rig.rounds, commands, SIZES):
+        watch.time(f"{work} {size}", partial(measure, work, size))
     yield from _growth(watch, *commands)
+    for work in (work for work in commands if work.startswith(check)):
+        yield ratio(work, watch[f"{work} 1000"], ping, watch[f"{ping} 1000"], 1.5)
+        yield (f"{work}, its largest process", f"{memory[work, 1000]:.0f} MiB")
+
+
+def probe(rig: Rig) -> Iterator[Row]:
+    """What the probe works out on the head, when no two waiting actors ask for the same."""
+    watch = Stopwatch()
+    for _, count in product(rig.rounds, (8000, 80000)):
+        watch.time_brief(str(count), Backlog(count).split)
+    yield ratio("80,000 waiting actors", watch["80000"], "8,000", watch["8000"])
 
 
 def _growth(watch: Stopwatch, *works: str) -> Iterator[Row]:

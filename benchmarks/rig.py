@@ -42,8 +42,8 @@ def ssh(host: str, command: str, stdin: bytes = b"") -> str:
     return run("ssh", "-F", SSH_CONFIG, *shared, host, command, stdin=stdin)
 
 
-def lab(*arguments: str) -> None:
-    run(sys.executable, "-m", "lab", *arguments)
+def lab(*arguments: str) -> str:
+    return run(sys.executable, "-m", "lab", *arguments)
 
 
 @contextmanager

@@ -4,8 +4,10 @@ import json
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+from ansible_collections.rayfleet.cluster.plugins.module_utils import cluster_probe
 from rayfleet import _layout as layout
 from rayfleet._declare.fleet import declare
 from rayfleet._declare.node import HostVariables
@@ -51,15 +53,17 @@ def bare_host(name: str, address: str, **changes: Any) -> Host:
 
 
 class Simulation:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, firewall: bool = False) -> None:
         names = [f"host{number}" for number in range(size)]
         self.maps = maps = {name: {f"{name}_disk": 1, "stream": 4} for name in names}
+        shared = {"ray_firewall": firewall}
         self.fleet = declare(
             {"ray_head": names[:1], "ray_worker": names[1:]},
-            lambda name: HostVariables(name, {"ray_resources": maps[name]}),
+            lambda name: HostVariables(name, {"ray_resources": maps[name], **shared}),
         )
         addresses = {name: f"198.18.{n // 250}.{n % 250 + 1}" for n, name in enumerate(names)}
-        self.hosts = {name: bare_host(name, addresses[name]) for name in names}
+        found = {"nft": "/usr/sbin/nft"}
+        self.hosts = {name: bare_host(name, addresses[name], firewall=found) for name in names}
         need = Need.of(self.fleet.nodes[names[0]], self.fleet.settings, PLATFORM)
         lock = Lock({need: {f"package{number}": "1.0" for number in range(60)}})
         files = {layout.LOCK: File(0o644, "root", "root", text=lock.to_json())}
@@ -99,3 +103,18 @@ class Simulation:
         }
         (folder / "hosts.json").write_text(json.dumps(groups))
         return folder / "hosts.json"
+
+
+class Backlog:
+    """Actors that wait, each of its own class and for its own resource."""
+
+    def __init__(self, count: int) -> None:
+        needs = [{f"camera{number}": 1.0} for number in range(count)]
+        self.actors = [
+            SimpleNamespace(class_name=f"Reader{number}", required_resources=own, label_selector={})
+            for number, own in enumerate(needs)
+        ]
+        self.needs = [{"CPU": 1.0, **own} for own in needs]
+
+    def split(self) -> list[dict[str, Any]]:
+        return cluster_probe.split_demands([(needs, {}, 1) for needs in self.needs], self.actors)

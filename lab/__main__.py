@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     save.add_argument("layer", metavar="LAYER")
     commands.add_parser("prepare", help="install the programs that the lab needs")
     commands.add_parser("sent", help="print how many bytes this machine has sent to the hosts")
+    throttle = commands.add_parser("throttle", help="slow this machine's link to the hosts")
+    throttle.add_argument("megabits", type=int, help="a second")
     down = commands.add_parser("down", help="remove every host and saved disk")
     down.add_argument("--owner", type=int, metavar="PID", help="only if the lab has this owner")
     commands.add_parser("watch", help="go down when a process ends").add_argument("owner", type=int)
@@ -93,6 +95,8 @@ def main() -> None:
         prepare()
     elif args.command == "sent":
         print(fleet.bytes_sent())
+    elif args.command == "throttle":
+        fleet.throttle(args.megabits)
     elif args.command == "down":
         if args.owner in (None, fleet.owner()):
             fleet.down()

@@ -98,6 +98,12 @@ def bytes_sent() -> int:
     return int(run("ip", "netns", "exec", SWITCH, "cat", counter))
 
 
+def throttle(megabits: int) -> None:
+    """Hold what this machine sends to the hosts to that many a second."""
+    bucket = ("tbf", "rate", f"{megabits}mbit", "burst", "256kb", "latency", "50ms")
+    run("tc", "-netns", SWITCH, "qdisc", "replace", "dev", "br0", "root", *bucket)
+
+
 def down() -> None:
     kill()
     _remove_networks()

@@ -6,13 +6,14 @@ It asks the GCS through the classes behind `ray.nodes()` and `ray.cluster_resour
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import platform
 import re
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -108,31 +109,35 @@ def _selector(constraints: Any) -> dict[str, str]:
 
 
 def _waiting_work(scheduler: Any, accessor: Any) -> list[dict[str, Any]]:
-    """The scheduler's unmet demands, split into the actors that it can name, and tasks."""
-    unplaced = Counter(
-        (
-            actor.class_name,
-            frozenset(actor.required_resources.items()),
-            frozenset(actor.label_selector),
-        )
-        for state in ("PENDING_CREATION", "RESTARTING")
-        for actor in _actors(accessor, state)
-    )
-    waiting = []
+    demands = []
     for demand in scheduler.pending_resource_requests:
         needs, selectors = dict(demand.request.resources_bundle), demand.request.label_selectors
         labels = _selector(selectors[0].label_constraints) if selectors else {}
-        counts = Counter({("task", ""): demand.count})
-        for alike in unplaced:
-            name, held, label_keys = alike
-            # An actor that asks for nothing needs a CPU to be placed, and holds none.
-            if needs in (dict(held), {"CPU": 1, **dict(held)}) and label_keys == set(labels):
-                count = min(unplaced[alike], counts["task", ""])
-                unplaced[alike] -= count
-                counts.update({("actor", name): count, ("task", ""): -count})
+        demands.append((needs, labels, demand.count))
+    actors = [*_actors(accessor, "PENDING_CREATION"), *_actors(accessor, "RESTARTING")]
+    return split_demands(demands, actors)
+
+
+def split_demands(
+    demands: list[tuple[dict[str, float], dict[str, str], int]], unplaced: list[Any]
+) -> list[dict[str, Any]]:
+    """The scheduler's unmet demands, split into the actors that it can name, and tasks."""
+    classes = defaultdict(list)
+    for actor in reversed(unplaced):
+        shape = frozenset(actor.required_resources.items()), frozenset(actor.label_selector)
+        classes[shape].append(actor.class_name)
+    waiting = []
+    for needs, labels, total in demands:
+        exact = frozenset(needs.items())
+        found: list[str] = []
+        # An actor that asks for no CPU needs one to be placed, and holds none.
+        for held in (exact, exact - {("CPU", 1)}):
+            names = classes[held, frozenset(labels)]
+            found += [names.pop() for _ in range(min(len(names), total - len(found)))]
+        counts = [("actor", *pair) for pair in sorted(Counter(found).items())]
         waiting += [
             {"kind": kind, "name": name, "count": count, "bundles": [[needs, labels]]}
-            for (kind, name), count in sorted(counts.items())
+            for kind, name, count in [*counts, ("task", "", total - len(found))]
             if count
         ]
     return waiting
@@ -260,6 +265,7 @@ def _fetch(reference: Any) -> str | None:
 
 
 def main() -> None:
+    gc.disable()  # this process is brief, and importing Ray is most of it
     request, address = json.load(sys.stdin), os.environ["RAY_ADDRESS"]
     try:
         result = read(address, request)

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from rayfleet import _layout as layout
+from tests.unit.model.machine import Machine
 from tests.unit.model.world import Fault, World
 from tests.unit.package_site import build_wheel
 
@@ -160,6 +162,14 @@ def test_check_mode_tells_the_phases_and_changes_nothing(site):
     ):
         assert expected in said
     assert {module for _, module in site.world.trips} == {"_observe", "_read_cluster"}
+
+
+@pytest.mark.parametrize("more", [[], ["--diff"]])
+def test_check_mode_counts_each_host_that_would_change_once(site, more):
+    site.world.machines["m3"] = Machine("m3", "192.0.2.13")
+    site.hosts |= {"h1": {"ray_resources": {"tracker2": 6}}, "h3": {}}
+    recap = re.findall(r"(h\d) : ok=\d+ changed=(\d)", site.play("site", "--check", *more))
+    assert dict(recap) == {"h0": "1", "h1": "1", "h2": "0", "h3": "1"}  # h0 signs for h3
 
 
 def test_a_limited_run_has_the_head_sign_and_keep_the_lock(site):

@@ -1,7 +1,10 @@
 """Why work waits."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from ansible_collections.rayfleet.cluster.plugins.module_utils.cluster_probe import split_demands
 from rayfleet import Code
 from rayfleet._verify.live import Waiting
 from rayfleet._verify.waiting import check_waiting
@@ -92,3 +95,25 @@ def test_work_that_is_only_queued(needs):
 def test_a_placement_group_is_judged_by_its_strategy(strategy, bundles, cause):
     finding = judge(*[({"slot": 1}, {})] * bundles, kind="placement group", strategy=strategy)
     assert finding.message.endswith(cause)
+
+
+def test_a_demand_is_split_into_the_actors_of_each_class_and_tasks():
+    def actor(name, needs, labels=()):
+        return SimpleNamespace(class_name=name, required_resources=needs, label_selector=labels)
+
+    actors = [
+        *[actor("Reader", {"slot": 1})] * 2,
+        actor("Busy", {"slot": 1, "CPU": 1}),
+        *[actor("Placed", {"slot": 1}, {"zone": "north"})] * 2,
+        actor("Starting", {"tracker": 1}),
+    ]
+    demands = [
+        ({"slot": 1, "CPU": 1}, {}, 5),
+        ({"slot": 1, "CPU": 1}, {"zone": "in(north)"}, 1),
+        ({"slot": 1, "CPU": 1}, {"zone": "in(south)"}, 2),
+    ]
+    assert [(w["kind"], w["name"], w["count"]) for w in split_demands(demands, actors)] == [
+        *[("actor", "Busy", 1), ("actor", "Reader", 2), ("task", "", 2)],
+        ("actor", "Placed", 1),
+        *[("actor", "Placed", 1), ("task", "", 1)],
+    ]

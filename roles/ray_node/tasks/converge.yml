@@ -10,9 +10,6 @@
 - name: Look at the workers
   rayfleet.cluster._step:
     do: observe
-  when:
-    - inventory_hostname not in groups.ray_head
-    - lookup('rayfleet.cluster._run', 'questions', inventory_hostname)
 
 - name: Plan
   ansible.builtin.import_tasks: on_head.yml
@@ -21,6 +18,6 @@
     __ray_do: plan
     __ray_with: {settle: "{{ __ray_settle_seconds }}"}
 
-- name: Go through the phases
-  ansible.builtin.include_tasks: "{{ 'preview.yml' if ansible_check_mode else 'phases.yml' }}"
-  when: lookup('rayfleet.cluster._run', 'involved', inventory_hostname)
+# Imported, since an include costs every host a task of its own.
+- name: Show or act
+  ansible.builtin.import_tasks: "{{ 'preview.yml' if ansible_check_mode else 'act.yml' }}"

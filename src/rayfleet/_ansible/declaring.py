@@ -65,6 +65,9 @@ def declare(
         store.put_all(
             "questions", {n: questions(fleet.nodes[n], fleet.settings) | more for n in wanted}
         )
+    if step.check_mode and not step._task.diff and request.verb == "converge":
+        with_a_node = (name for name in request.scope if not fleet.nodes[name].hold)
+        store.put_all("changes-if-bare", dict.fromkeys(with_a_node))
     return {}
 
 

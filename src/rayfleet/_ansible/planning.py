@@ -1,16 +1,14 @@
-"""The steps that look at hosts and decide what to do on them."""
+"""The steps that decide what to do on the hosts, or what to bundle for them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rayfleet._ansible import rolling, store
-from rayfleet._ansible.step import HostLostError, Result, Step, head_unreachable
+from rayfleet._ansible.step import Result, Step, head_unreachable
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._plan import bundling
 from rayfleet._plan.observed import Host
-from rayfleet._plan.survey import head_address
 from rayfleet._rollout import plan as planning
 from rayfleet._rollout import telling, verdict
 from rayfleet._rollout.actions import Write, only_read
@@ -18,65 +16,7 @@ from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Progress
 from rayfleet._verify.report import ignored_input
 
-_REACH_SECONDS = 20
 _WORKS_WITH_NO_HEAD = ("stop", "uninstall")
-
-
-def reach(step: Step) -> Result:
-    """Before facts are gathered, which would wait for a silent host without end."""
-    try:
-        answer = step.module("_reach", {}, _REACH_SECONDS)
-    except HostLostError as error:
-        return _lost(step, error)
-    return {"ansible_facts": answer.get("ansible_facts", {})}
-
-
-def find_head(step: Step) -> Result:
-    """Delegated to each of several heads in turn, until the leader has answered."""
-    if step.host == step.current.fleet.heads[0]:
-        store.put("head-rank", ())  # the lead may have moved since the plan
-    if store.get("head-rank") == (True, True) or store.has("lost", step.host):
-        return {}
-    with suppress(HostLostError):
-        standing = step.module("_reach", {}, _REACH_SECONDS)["standing"]
-        _consider(step, (standing["is_head"], standing["leads"]))
-    return {}
-
-
-def _consider(step: Step, rank: tuple[bool, ...]) -> bool:
-    """Makes this task's host the head that the run talks to, if none before it was as good."""
-    if is_best := rank > (store.get("head-rank") or ()):
-        run = store.get("run")
-        store.put("head-rank", rank)
-        store.put("run", replace(run, fleet=replace(run.fleet, head=step.host)))
-        store.tell_playbook(head=step.host)
-    return is_best
-
-
-def observe(step: Step, head: bool = False) -> Result:
-    """Looks at this host; or with `head`, at a head, to which the task is delegated."""
-    if store.has("lost", step.host):
-        return {}
-    asked = (store.get("questions", step.host) or {}) | {"head_address": store.get("head-address")}
-    try:
-        answer = step.module("_observe", asked)
-    except HostLostError as error:
-        result = _lost(step, error)
-        return {} if head else result  # whether a run can do without the head, the plan decides
-    host = Host.from_dict(step.host, answer.pop("observed"))
-    store.put("observed", host, step.host)
-    if not head:
-        return answer  # where Ansible notes the Python that it found
-    if _consider(step, host.rank_as_head) or step.host == step.current.fleet.head:
-        run = store.get("run")
-        is_target = host.name in run.request.scope
-        store.put("head-address", head_address(run.fleet, host, is_target=is_target))
-    return {}
-
-
-def _lost(step: Step, error: HostLostError) -> Result:
-    store.put("lost", str(error), step.host)
-    return {} if store.has("may-be-off", step.host) else {"unreachable": True, "msg": str(error)}
 
 
 def _observed(step: Step) -> dict[str, Host]:
@@ -115,7 +55,7 @@ def plan(step: Step, settle: float) -> Result:
     store.put("guard", (guard.state_outlives_gcs, guard.has_head))
     if step.check_mode:
         step.publish(told)
-        store.put_all("involved", diffs)
+        store.put_all("involved", {name: True for name in diffs if not store.has("told", name)})
     else:
         progress = Progress(rollout.phases, float(settle))
         rolling.begin(step, progress, "forward", plans_again=rollout.is_partial)

@@ -1,44 +1,27 @@
 """The action `_step`: each of our tasks names one of these functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
-from rayfleet._ansible import (
-    connecting,
-    declaring,
-    exporting,
-    planning,
-    rolling,
-    tailing,
-    verifying,
-)
+# Each task is a fork. What many tasks need is imported before that, and the rest by its one task.
+from rayfleet._ansible import declaring, observing, rolling, verifying  # noqa: F401
 from rayfleet._ansible.step import Result, Step
 
-_STEPS: tuple[Callable[..., Result], ...] = (
-    declaring.declare,
-    declaring.check,
-    planning.reach,
-    planning.find_head,
-    planning.observe,
-    planning.plan,
-    planning.bundle,
-    rolling.act,
-    rolling.advance,
-    verifying.compare,
-    verifying.examine,
-    verifying.diagnose,
-    verifying.conclude,
-    connecting.describe_head,
-    tailing.choose_logs,
-    tailing.tail_logs,
-    exporting.fetch_logs,
-    exporting.archive_logs,
-    exporting.write_monitoring,
-    exporting.write_backup,
-)
-_BY_NAME = {step.__name__: step for step in _STEPS}
+_STEPS = {
+    "declaring": ("declare", "check"),
+    "observing": ("reach", "find_head", "observe"),
+    "planning": ("plan", "bundle"),
+    "rolling": ("act", "advance"),
+    "verifying": ("compare", "examine", "diagnose", "conclude"),
+    "connecting": ("describe_head",),
+    "tailing": ("choose_logs", "tail_logs"),
+    "exporting": ("fetch_logs", "archive_logs", "write_monitoring", "write_backup"),
+}
+_MODULES = {step: module for module, steps in _STEPS.items() for step in steps}
 
 
 class Named(Step):
     def act(self, do: str = "", arguments: Mapping[str, Any] | None = None, **more: Any) -> Result:
-        return _BY_NAME[do](self, **arguments or {}, **more)
+        step = getattr(import_module(f"rayfleet._ansible.{_MODULES[do]}"), do)
+        return dict(step(self, **arguments or {}, **more))

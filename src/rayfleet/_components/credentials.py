@@ -16,16 +16,7 @@ from rayfleet._plan.placement import Placement
 from rayfleet._plan.running import last_start
 from rayfleet._rollout import actions as do
 from rayfleet._rollout.values import Change, Disruption, Stage
-
-TOKEN_FLAWS = {
-    "empty": "is empty",
-    "garbled": "is not one word of printable ASCII",
-    "short": "is too short to be a secret, and is not the token that the cluster had",
-}
-TOKEN_HINT = (
-    "Copy the file from a worker, or set ray_auth_token, or make a new token with "
-    "`rotate_secrets -e ray_interrupt_jobs=true`."
-)
+from rayfleet._verify.diagnose import TOKEN_FLAWS, TOKEN_HINT
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Our own nftables table, which admits the cluster's hosts to Ray's ports."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from ipaddress import IPv4Address
 from typing import Self
 
@@ -82,21 +82,18 @@ class Firewall:
                     host.name, "remove the firewall rules", [*off, Write(gone)], Stage.ADMIT
                 )
             return
-        found = host.firewall or {}
-        ports = list(listening_ports(placed.node.ports).values())
+        found, ports = host.firewall or {}, placed.node.ports
         is_open = agent_takes_any_job(self.settings)
-        values = {
-            "admitted": self._admitted,
-            "ports": ports,
-            "serve_ports": [placed.node.ports[n] for n in SERVE_PORTS if n in placed.node.ports],
-            "serve_allow": ", ".join(map(str, self.settings.serve_allow)),
-            "open_agent": is_open and placed.node.ports["agent_http"],
-            "head": is_open and self.head,
-        }
-        revision = _digest.short(templates.render("firewall.nft", **values, revision=""))
-        rules = templates.render("firewall.nft", **values, revision=revision)
+        revision, rules = _rules(
+            admitted=self._admitted,
+            ports=tuple(listening_ports(ports).values()),
+            serve_ports=tuple(ports[name] for name in SERVE_PORTS if name in ports),
+            serve_allow=", ".join(map(str, self.settings.serve_allow)),
+            open_agent=is_open and ports["agent_http"],
+            head=is_open and self.head,
+        )
         entries = [
-            Entry(layout.RULES, content=rules),
+            rules,
             Entry(layout.FIREWALL_UNIT, content=templates.render(service, nft=found.get("nft"))),
             Entry(
                 layout.FIREWALL_DROPIN,
@@ -110,3 +107,11 @@ class Firewall:
         if changed or not in_force:
             actions = [Write(changed), Enable([service], "reload-or-restart")]
             yield Change(host.name, "load the firewall rules", actions, Stage.ADMIT)
+
+
+@cache
+def _rules(**values: Hashable) -> tuple[str, Entry]:
+    """With their revision. They list every host, so hosts with the same ports share one copy."""
+    revision = _digest.short(templates.render("firewall.nft", **values, revision=""))
+    text = templates.render("firewall.nft", **values, revision=revision)
+    return revision, Entry(layout.RULES, content=text)

@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Address, IPv4Network
 
-from rayfleet._declare.spec import NodeSpec
+from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._plan.observed import Host
 
@@ -26,6 +26,15 @@ def choose(node: NodeSpec, host: Host) -> str:
     cause = f"has no address for ray_node_ip = {asked}" if asked else "has no route to the head"
     hint = "Set ray_node_ip to an address, interface or subnet that head and workers share."
     raise RefusalError(Finding(Code.ADDRESS_NOT_ON_HOST, node.name, f"{cause}; it has {has}", hint))
+
+
+def of_head(fleet: Fleet, head: Host, *, is_target: bool) -> str | None:
+    if not is_target:
+        return head.record.address if head.record else None
+    try:
+        return choose(fleet.nodes[fleet.head], head)
+    except RefusalError:
+        return None  # the survey refuses, along with whatever else is wrong
 
 
 def _for_head(host: Host, own: list[str]) -> list[str]:

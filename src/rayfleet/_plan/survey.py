@@ -27,15 +27,6 @@ class Survey:
     warnings: list[Finding]
 
 
-def head_address(fleet: Fleet, head: Host, *, is_target: bool) -> str | None:
-    if not is_target:
-        return head.record.address if head.record else None
-    try:
-        return addresses.choose(fleet.nodes[fleet.head], head)
-    except RefusalError:
-        return None  # the survey refuses, along with whatever else is wrong
-
-
 def newest(path: str, fleet: Fleet, hosts: Mapping[str, Host]) -> Host:
     """The head with the latest copy of a file, since one may have been off as it was written."""
     holders = (host for name in fleet.heads if (host := hosts.get(name)) and path in host.files)
@@ -72,7 +63,7 @@ def survey(
     findings = identity.check(fleet, hosts)
     if fleet.head not in targets:
         _require_deployed(head)
-    no_head = head_address(fleet, head, is_target=fleet.head in targets) is None
+    no_head = addresses.of_head(fleet, head, is_target=fleet.head in targets) is None
     placements = {}
     for name in targets:
         node, host = fleet.nodes[name], hosts[name]

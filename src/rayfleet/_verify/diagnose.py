@@ -8,6 +8,16 @@ from rayfleet import _layout as layout
 from rayfleet._findings import Code, Finding
 from rayfleet._report import format_size
 
+TOKEN_FLAWS = {
+    "empty": "is empty",
+    "garbled": "is not one word of printable ASCII",
+    "short": "is too short to be a secret, and is not the token that the cluster had",
+}
+TOKEN_HINT = (
+    "Copy the file from a worker, or set ray_auth_token, or make a new token with "
+    "`rotate_secrets -e ray_interrupt_jobs=true`."
+)
+
 Examined = Mapping[str, Any]
 
 # The ports without which a node cannot be in a cluster.

@@ -8,14 +8,13 @@ from ipaddress import IPv4Address, IPv4Network, ip_address
 from typing import Any
 
 from rayfleet import _layout as layout
-from rayfleet._components.credentials import TOKEN_FLAWS, TOKEN_HINT
 from rayfleet._declare.offer import hardware_from_labels
 from rayfleet._declare.software import PythonVersion
 from rayfleet._declare.spec import Fleet, NodeSpec
 from rayfleet._findings import Code, Finding
 from rayfleet._report import CheckResult, HostReport, Report
 from rayfleet._verify import apps, compare, heads, standing
-from rayfleet._verify.diagnose import telling_lines
+from rayfleet._verify.diagnose import TOKEN_FLAWS, TOKEN_HINT, telling_lines
 from rayfleet._verify.live import Cluster, Node, offered
 from rayfleet._verify.waiting import check_waiting
 
