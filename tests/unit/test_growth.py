@@ -23,9 +23,9 @@ def test_ten_times_the_hosts_take_ten_times_the_calls(step, firewall):
     assert 9 < many / few < 10.2
 
 
-def test_a_plan_holds_the_firewalls_list_of_hosts_once():
+def test_a_plan_holds_the_firewalls_list_of_hosts_once_for_the_head_and_once_for_the_workers():
     plan = pickle.dumps(Simulation(50, firewall=True).plan())
-    assert plan.count(b"198.18.0.7, 198.18.0.8, ") == 1
+    assert plan.count(b"198.18.0.7, 198.18.0.8, ") == 2
 
 
 def test_ten_times_the_waiting_actors_take_ten_times_the_calls():
