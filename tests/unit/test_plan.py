@@ -153,7 +153,7 @@ def test_a_restart_says_what_else_it_applies(running):
 
 def test_only_the_libraries_that_cannot_be_imported_are_left_uncompiled():
     assert unusable_libraries(["ray", "pyarrow", "starlette"]) == []
-    assert unusable_libraries(["ray", "PyArrow"]) == ["ray/serve"]
+    assert unusable_libraries(["ray", "PyArrow"]) == ["ray/llm", "ray/serve"]
     assert {"ray/data", "ray/serve"} < set(unusable_libraries(["ray"]))
 
 

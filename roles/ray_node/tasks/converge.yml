@@ -18,6 +18,9 @@
     __ray_do: plan
     __ray_with: {settle: "{{ __ray_settle_seconds }}"}
 
+- name: End if there is nothing to do
+  ansible.builtin.import_tasks: end_if_well.yml
+
 # Imported, since an include costs every host a task of its own.
 - name: Show or act
   ansible.builtin.import_tasks: "{{ 'preview.yml' if ansible_check_mode else 'act.yml' }}"

@@ -10,10 +10,8 @@
     __ray_do: compare
     __ray_with: "{{ __ray_options | default({}) }}"
 
-# This spares a skip on every host. A role must leave its play to go on.
-- name: End a play that has nothing more to do
-  ansible.builtin.meta: end_play
-  when: __ray_group is undefined and __ray_run.ok
+- name: End if the cluster matches
+  ansible.builtin.import_tasks: end_if_well.yml
 
 - name: Explain
   ansible.builtin.include_tasks: explain.yml

@@ -56,7 +56,7 @@ def declare(
         store.clear()
     store.put("run", Run(_without_secrets(fleet) if to_look else fleet, request))
     store.put_all("may-be-off", {n: True for n in request.scope if _may_be_off(run, request, n)})
-    store.tell_playbook(gather_facts=fleet.settings.gather_facts, head=fleet.head)
+    store.tell_playbook(gather_facts=fleet.settings.gather_facts, head=fleet.head, ok=False)
     if not to_look:
         # How many actors fit is judged again on the hosts, with their real CPUs.
         step.warn(f for f in fleet.findings if f.code != Code.MORE_UNITS_THAN_CPUS)

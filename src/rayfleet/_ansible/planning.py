@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rayfleet._ansible import rolling, store
+from rayfleet._ansible import rolling, store, verifying
 from rayfleet._ansible.step import Result, Step, head_unreachable
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
 from rayfleet._plan import bundling
@@ -55,11 +55,13 @@ def plan(step: Step, settle: float) -> Result:
     store.put("guard", (guard.state_outlives_gcs, guard.has_head))
     if step.check_mode:
         step.publish(told)
-        store.put_all("involved", {name: True for name in diffs if not store.has("told", name)})
-    else:
-        progress = Progress(rollout.phases, float(settle))
-        rolling.begin(step, progress, "forward", plans_again=rollout.is_partial)
-    return {}
+        store.put_all("involved", untold := {n: True for n in diffs if not store.has("told", n)})
+        store.tell_playbook(ok=not untold)
+        return {}
+    progress = Progress(rollout.phases, float(settle))
+    rolling.begin(step, progress, "forward", plans_again=rollout.is_partial)
+    is_done = not (rollout.phases or request.as_role or request.is_second_plan)
+    return verifying.conclude_if_well(step) if is_done else {}
 
 
 def bundle(step: Step, folder: str = "", platforms: Sequence[str] = ()) -> Result:

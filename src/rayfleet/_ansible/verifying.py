@@ -57,10 +57,7 @@ def compare(step: Step, **options: Any) -> Result:
     if step.check_mode and store.has("rollout"):  # nothing was changed, so nothing is to be proved
         store.tell_playbook(ok=True)
         return {}
-    how = Looking(progress.settle) if progress else Looking(**options)
-    lost = {name: why for name, why in store.get_all("lost").items() if name in run.request.scope}
-    for name in set(run.request.scope).difference(step.variables["ansible_play_hosts"]):
-        lost.setdefault(name, "it dropped out of this run")
+    how, lost = Looking(progress.settle) if progress else Looking(**options), _lost(step)
     step.report(phase="Verify", hosts=run.request.scope, bytes=0)
     report = verdict.final_report(step.head(run.fleet), run.request, progress, lost, how)
     if not progress:
@@ -76,6 +73,26 @@ def compare(step: Step, **options: Any) -> Result:
     if suspects and (head := _examine_head(step, {})):
         store.put("head-doors", causes.doors(head))
     return {}
+
+
+def conclude_if_well(step: Step) -> Result:
+    """For a plan with no phases, so that the hosts need not each skip them. It does not wait."""
+    run, progress = step.current, store.get("forward")
+    report = verdict.final_report(
+        step.head(run.fleet), run.request, progress, _lost(step), Looking()
+    )
+    if not report.ok:
+        return {}
+    store.put("report", report)
+    store.tell_playbook(ok=True)
+    return conclude(step)
+
+
+def _lost(step: Step) -> dict[str, str]:
+    scope = set(step.current.request.scope)
+    dropped = scope.difference(step.variables["ansible_play_hosts"])
+    known = {name: why for name, why in store.get_all("lost").items() if name in scope}
+    return dict.fromkeys(dropped, "it dropped out of this run") | known
 
 
 def examine(step: Step) -> Result:

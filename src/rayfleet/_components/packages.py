@@ -35,7 +35,7 @@ _MOST_NAMED = 12
 # Ray's libraries, under a package that they cannot be imported without.
 _LIBRARIES = {
     "pyarrow": ("ray/data", "ray/rllib", "ray/train", "ray/tune"),
-    "starlette": ("ray/serve",),
+    "starlette": ("ray/llm", "ray/serve"),
 }
 # Ray looks for these as it starts, to decide whether it has a dashboard and metrics.
 _READ_AT_START = {"aiohttp-cors", "opencensus"}
@@ -139,7 +139,7 @@ class Choice:
             "wheels": [wheel.name for wheel in wheels],
             "built": built,
             "python_archive": build.name if build else None,
-            "uncompiled": unusable_libraries(self.versions),
+            "uncompiled": ["pip", *unusable_libraries(self.versions)],
         }
         delivery = _pack(
             {path.rpartition("/")[2]: source for path, source in files.items()}, outbox
