@@ -208,6 +208,8 @@ def test_twenty_random_faults_heal_with_no_controller(site):
     with work_goes_on() as witness:
         for _ in range(20):
             blow, host = chance.choice(blows), chance.choice([leader, *HEADS])
+            if blow is heads.GCS_KILLED:  # a standby has none
+                host = leader
             print(blow.name, host)
             blow.strike(host)
             time.sleep(chance.uniform(0, 12))
