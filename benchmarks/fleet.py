@@ -1,7 +1,7 @@
 """Measurements on real lab hosts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -125,7 +125,8 @@ def slow_link(rig: Rig) -> Iterator[Row]:
         by_hand.install(hosts, wheels, packed)
         by_hand.start(hosts)
 
-    for name, deploy in {"rayfleet": rig.play, "script": script}.items():
+    deploys: dict[str, Callable[[], object]] = {"rayfleet": rig.play, "script": script}
+    for name, deploy in deploys.items():
         with bare_hosts(hosts):
             lab("throttle", "50")
             watch.time(name, deploy)
