@@ -52,7 +52,7 @@ def test_the_unit():
 
 
 @pytest.mark.looks
-def test_what_has_no_bytecode_could_not_be_imported_anyway():
+def test_what_has_no_bytecode_is_pip_or_could_not_be_imported_anyway():
     script = """
 import importlib.util, pathlib, ray
 site = pathlib.Path(ray.__file__).parent.parent
@@ -62,8 +62,9 @@ for path in site.rglob("*.py"):
 """
     python = "/opt/ray/current/bin/python"
     uncompiled = set(ssh("worker2", f"{python} -", stdin=script).stdout.split())
-    assert uncompiled == {"ray.data", "ray.rllib", "ray.serve", "ray.train", "ray.tune"}
-    for library in uncompiled:
+    libraries = {"ray.data", "ray.rllib", "ray.serve", "ray.train", "ray.tune"}
+    assert {name for name in uncompiled if not name.startswith("pip.")} == {*libraries, "ray.llm"}
+    for library in (*libraries, "ray.data.llm", "ray.serve.llm"):  # the ways into ray.llm
         done = ssh("worker2", f"{python} -c 'import {library}'", expect=1)
         assert re.search("ImportError|ModuleNotFoundError", done.stderr)
 
