@@ -244,3 +244,9 @@ def test_what_the_inventory_says_to_no_effect_is_a_warning(site):
     site.hosts["h1"] = {"ray_object_manager_port": 7000}
     for playbook in ("site", "verify"):
         assert "[variable-unknown] h1: ray_object_manager_port" in site.play(playbook)
+
+
+def test_a_bundle_is_made_for_what_the_head_and_the_workers_are_seen_to_be(site):
+    site.hosts["h0"] = {"ray_pip_packages": ["requests"]}
+    assert "for x86_64-glibc2.36-python3.11\n" in site.run("rayfleet", "bundle", "out")
+    assert list((site.folder / "out").glob("requests-*.whl"))

@@ -9,7 +9,7 @@
 
 - name: Look at the workers
   rayfleet.cluster._step:
-    do: observe
+    do: observe_worker
 
 - name: Plan
   ansible.builtin.import_tasks: on_head.yml

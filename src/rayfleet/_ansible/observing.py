@@ -42,12 +42,14 @@ def _consider(step: Step, rank: tuple[bool, ...]) -> bool:
     return is_best
 
 
+def observe_worker(step: Step) -> Result:
+    """Skips the other hosts itself, since `when` makes each host's task a quarter slower."""
+    is_worker = step.host not in step.variables["groups"]["ray_head"]
+    return observe(step) if is_worker and store.has("questions", step.host) else {"skipped": True}
+
+
 def observe(step: Step, head: bool = False) -> Result:
     """Looks at this host; or with `head`, at a head, to which the task is delegated."""
-    # Not left to `when`, which makes a host's task a quarter slower.
-    is_worker = step.host not in step.variables["groups"]["ray_head"]
-    if not head and not (is_worker and store.has("questions", step.host)):
-        return {"skipped": True}
     if store.has("lost", step.host):
         return {}
     asked = (store.get("questions", step.host) or {}) | {"head_address": store.get("head-address")}

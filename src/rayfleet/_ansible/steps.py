@@ -10,7 +10,7 @@ from rayfleet._ansible.step import Result, Step
 
 _STEPS = {
     "declaring": ("declare", "check"),
-    "observing": ("reach", "find_head", "observe"),
+    "observing": ("reach", "find_head", "observe", "observe_worker"),
     "planning": ("plan", "bundle"),
     "rolling": ("act", "advance"),
     "verifying": ("compare", "examine", "diagnose", "conclude"),
