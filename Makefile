@@ -13,7 +13,7 @@ help:
 	@echo "make check     linters and unit tests; needs no root"
 	@echo "make test      those, and every scenario on lab hosts"
 	@echo "make test-X    one scenario: $(SCENARIOS)"
-	@echo "make drill     the long faults"
+	@echo "make drill     the long faults and the slowest tests"
 	@echo "make bench     measure beside the baselines"
 	@echo "make lab-up    boot four bare hosts; make lab-down removes them"
 

@@ -67,6 +67,7 @@ def test_what_would_end_all_jobs_is_refused_while_one_runs(site):
 
 
 @pytest.mark.cluster(OLDEST)
+@pytest.mark.drill
 def test_an_upgrade_is_taken_back_if_it_fails_and_the_old_environment_goes_in_time(site):
     lock = root("head", "cat /etc/ray/lock.json")
     with site.edited("all", ray_version=NEWEST):

@@ -220,6 +220,7 @@ def test_a_hand_edit_is_put_right_and_a_drop_in_stays(site):
 
 
 @pytest.mark.cluster(SMALL)
+@pytest.mark.drill
 def test_the_roles_work_in_someone_elses_playbook(site):
     site.set("worker2", ray_labels={"models": "yes"})
     before = starts(*SMALL.hosts)

@@ -123,6 +123,7 @@ def test_old_sessions_are_pruned_and_nothing_lives_in_tmp():
     assert root("head", "find /tmp -path '*session_*'") == ""
 
 
+@pytest.mark.drill
 def test_with_disk_storage_a_detached_actor_outlives_a_head_power_cut(site):
     site.set("all", ray_head_storage="disk")
     site.play()

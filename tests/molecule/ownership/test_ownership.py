@@ -73,6 +73,7 @@ def test_a_strangers_files_are_refused_by_name_or_left_as_they_are(site):
 
 
 @pytest.mark.cluster(HEAD_ONLY)
+@pytest.mark.drill
 def test_the_advice_for_a_login_called_ray_works(site):
     site.list_workers("worker1")
     root("worker1", "useradd -m ray && install -d -o ray -g ray /var/lib/ray /var/lib/ray/tmp")

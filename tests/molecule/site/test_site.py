@@ -255,6 +255,7 @@ def test_an_app_comes_back_after_a_power_cut_and_one_that_is_down_is_reported(si
     assert root("head", "find /etc/systemd/system -name 'ray-app-*'") == ""
 
 
+@pytest.mark.drill
 def test_rotating_replaces_the_secrets_despite_the_app_and_shows_none(site, tmp_path):
     declare_app(site)
     site.play()
