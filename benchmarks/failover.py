@@ -48,8 +48,9 @@ def _leader(rig: Rig) -> str:
 def _move(rig: Rig, witness: Witness, watch: Stopwatch) -> None:
     """The longest waits of a user who keeps asking while the playbook runs."""
     successor, via = sorted(set(HEADS) - {_leader(rig)})
+    variables = f"ray_leader={successor} ray_interrupt_jobs=true"  # else those jobs refuse it
     with ThreadPoolExecutor() as pool:
-        move = pool.submit(rig.play, "move_head", "-e", f"ray_leader={successor}")
+        move = pool.submit(rig.play, "move_head", "-e", variables)
         waits = [witness.recovery(time.monotonic(), via)]
         while not move.done():
             waits.append(witness.recovery(time.monotonic(), via))
