@@ -3,15 +3,16 @@
 import json
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import product
 
 from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, ssh
 from lab import heads
 from lab.heads import HEADS, Witness, witnessed
 
-_HOSTS = (*HEADS, "worker1")
+_HOSTS = (*HEADS, "worker1", "alone", "worker2")
+_TURNS = 3  # in each round
 _BLOWS = (heads.POWER_CUT, heads.GCS_KILLED, heads.STORE_KILLED)
 _THROUGHPUT = """
 import json, time, ray
@@ -23,7 +24,7 @@ actor = Actor.remote()
 def rate(call, batch):
     ray.get([call() for _ in range(batch)])
     start, count = time.monotonic(), 0
-    while time.monotonic() < start + 6:
+    while time.monotonic() < start + 3:
         count += len(ray.get([call() for _ in range(batch)]))
     return count / (time.monotonic() - start)
 rates = {"Tasks": rate(task.remote, 500), "Actor calls": rate(actor.call.remote, 500)}
@@ -31,12 +32,12 @@ print(json.dumps(rates | {"New actors": rate(lambda: Actor.remote().call.remote(
 """
 
 
-def _deploy(rig: Rig, count: int) -> None:
-    rig.inventory(_HOSTS, heads=count, ray_extras=["serve"], ray_tls=True, ray_drain_seconds=2)
+def _deploy(rig: Rig, leaders: Sequence[str], worker: str) -> None:
+    rig.inventory(_HOSTS, ray_extras=["serve"], ray_tls=True, ray_drain_seconds=2)
     inventory = json.loads((path := rig.folder / "hosts.json").read_text())
-    for group in ("ray_head", "ray_worker"):
-        for name, host in inventory[group]["hosts"].items():
-            host["ray_resources"] = {"slot1": 6} if name == "worker1" else {"CPU": 0}
+    hosts = inventory["ray_head"]["hosts"] | inventory["ray_worker"]["hosts"]
+    inventory["ray_head"]["hosts"] = {n: hosts[n] | {"ray_resources": {"CPU": 0}} for n in leaders}
+    inventory["ray_worker"]["hosts"] = {worker: hosts[worker] | {"ray_resources": {"slot1": 6}}}
     path.write_text(json.dumps(inventory))
     rig.play()
 
@@ -61,8 +62,8 @@ def _move(rig: Rig, witness: Witness, watch: Stopwatch) -> None:
 
 def failover(rig: Rig) -> Iterator[Row]:
     watch = Stopwatch()
-    with bare_hosts(_HOSTS):
-        _deploy(rig, 3)
+    with bare_hosts(_HOSTS[:4]):
+        _deploy(rig, HEADS, "worker1")
         with witnessed() as witness:
             for _ in rig.rounds:
                 for blow in _BLOWS:
@@ -80,14 +81,15 @@ def failover(rig: Rig) -> Iterator[Row]:
 
 
 def throughput(rig: Rig) -> Iterator[Row]:
-    watch = Stopwatch()
-    measure = partial(ssh, "worker1", f"ray-run python -c {shlex.quote(_THROUGHPUT)}")
+    """Both clusters are up and take short turns, since the machine's speed drifts by the minute."""
+    watch, measure = Stopwatch(), f"ray-run python -c {shlex.quote(_THROUGHPUT)}"
+    clusters = {"worker1": HEADS, "worker2": ("alone",)}
     with bare_hosts(_HOSTS):
-        for _ in rig.rounds:
-            for count in (1, 3):
-                _deploy(rig, count)
-                for name, rate in (rates := json.loads(measure().splitlines()[-1])).items():
-                    watch.note(f"{name} {count}", rate)
+        for worker, leaders in clusters.items():
+            _deploy(rig, leaders, worker)
+        for _, _, worker in product(rig.rounds, range(_TURNS), clusters):
+            for name, rate in (rates := json.loads(ssh(worker, measure).splitlines()[-1])).items():
+                watch.note(f"{name} {worker}", rate)
     for name in rates:
-        one, three = watch[f"{name} 1"], watch[f"{name} 3"]
+        three, one = (watch[f"{name} {worker}"] for worker in clusters)
         yield (f"{name} a second", f"{three:.4g}", f"{one:.4g}", f"{three / one:.2f}x")

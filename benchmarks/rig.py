@@ -69,7 +69,7 @@ class Rig:
         run(UV, "pip", "install", "--python", self.bin.parent, "--compile-bytecode", ROOT)
         (folder / "ping.yml").write_text(PING)
 
-    def inventory(self, names: Sequence[str], heads: int = 1, **shared: object) -> None:
+    def inventory(self, names: Sequence[str], **shared: object) -> None:
         hosts = {
             name: {"ansible_host": f"10.77.0.{10 + number}", "ray_resources": {f"slot{number}": 2}}
             for number, name in enumerate(names)
@@ -82,7 +82,7 @@ class Rig:
         }
         groups: Mapping[str, object] = {
             "all": {"vars": variables},
-            "ray_head": {"hosts": {name: hosts.pop(name) for name in names[:heads]}},
+            "ray_head": {"hosts": {names[0]: hosts.pop(names[0])}},
             "ray_worker": {"hosts": hosts},
         }
         (self.folder / "hosts.json").write_text(json.dumps(groups))
