@@ -47,17 +47,17 @@ def _leader(rig: Rig) -> str:
 
 
 def _move(rig: Rig, witness: Witness, watch: Stopwatch) -> None:
-    """The longest waits of a user who keeps asking while the playbook runs."""
-    successor, via = sorted(set(HEADS) - {_leader(rig)})
-    variables = f"ray_leader={successor} ray_interrupt_jobs=true"  # else those jobs refuse it
+    """Timed from the end of the old GCS, since the cluster works until then."""
+    leader = _leader(rig)
+    successor, via = sorted(set(HEADS) - {leader})
+    variables = f"ray_leader={successor} ray_interrupt_jobs=true"  # a lost job may still be pending
     with ThreadPoolExecutor() as pool:
         move = pool.submit(rig.play, "move_head", "-e", variables)
-        waits = [witness.recovery(time.monotonic(), via)]
-        while not move.done():
-            waits.append(witness.recovery(time.monotonic(), via))
+        while "gcs_server" in heads.processes_of(leader) and not move.done():
+            time.sleep(0.1)
+        for what, seconds in witness.recovery(time.monotonic(), via).items():
+            watch.note(f"move_head {what}", seconds)
         move.result()
-    for what in ("actor", "job"):
-        watch.note(f"move_head {what}", max(wait[what] for wait in waits))
 
 
 def failover(rig: Rig) -> Iterator[Row]:

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,8 +85,11 @@ print(urllib.request.urlopen(request, timeout=60).status)
 
 def processes_of(host: str) -> set[str]:
     """Their names, seen from outside."""
-    names = (Path(f"/proc/{pid}/comm") for pid in members(host))
-    return {name.read_text().strip() for name in names if name.exists()}
+    names = set()
+    for pid in members(host):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            names.add(Path(f"/proc/{pid}/comm").read_text().strip())
+    return names
 
 
 @contextmanager
