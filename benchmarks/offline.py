@@ -1,17 +1,23 @@
 """How the controller's own work grows with the number of hosts. No host exists here."""
 
-import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
-from subprocess import DEVNULL
 
 from benchmarks.rig import Rig, Row, Stopwatch, plain_environment, ratio
 from benchmarks.simulation import Backlog, Simulation
 
 SIZES = (100, 1000)
+# A process's peak starts at its parent's size, so a small parent stands between.
+_PEAK = """
+import resource, sys
+from subprocess import DEVNULL, check_call
+check_call(sys.argv[1:], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _inventory(folder: Path, size: int) -> Path:
@@ -31,13 +37,8 @@ def _largest_process(rig: Rig, *argv: str | Path) -> float:
     """Runs a command, and returns that in MiB."""
     plugins = {"ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).with_name("connection_plugins"))}
     env = plain_environment() | plugins
-    process = subprocess.Popen(
-        argv, cwd=rig.folder, env=env, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{argv} failed")
-    return usage.ru_maxrss / 1024
+    peak = subprocess.check_output([sys.executable, "-Sc", _PEAK, *argv], cwd=rig.folder, env=env)
+    return int(peak) / 1024
 
 
 def check(rig: Rig) -> Iterator[Row]:
