@@ -250,3 +250,11 @@ def test_a_bundle_is_made_for_what_the_head_and_the_workers_are_seen_to_be(site)
     site.hosts["h0"] = {"ray_pip_packages": ["requests"]}
     assert "for x86_64-glibc2.36-python3.11\n" in site.run("rayfleet", "bundle", "out")
     assert list((site.folder / "out").glob("requests-*.whl"))
+
+
+def test_a_plan_counts_the_warnings_that_it_leaves_out(site):
+    site.hosts["h1"] = {"ray_object_manager_port": 7000}
+    site.hosts["h2"] = {"ray_worker_num_gpus": 1}
+    said = site.run("rayfleet", "plan")
+    assert said.count("warning [variable-unknown]") == 1
+    assert "\n  and 1 more of this kind\n" in said

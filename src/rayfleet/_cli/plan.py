@@ -45,10 +45,16 @@ def lines(plan: Plan) -> Iterator[str]:
 
 
 def finding_lines(findings: list[Finding]) -> Iterator[str]:
-    """Every error, and one warning of each kind."""
-    warnings = {f.code: f for f in reversed(for_reading(findings)) if not f.is_error}
-    for finding in (*warnings.values(), *(f for f in for_reading(findings) if f.is_error)):
-        yield from finding.lines()
+    """Every error, and one warning of each kind, with a count of those that are left out."""
+    kinds: dict[str, list[Finding]] = {}
+    for warning in for_reading(f for f in findings if not f.is_error):
+        kinds.setdefault(warning.code, []).append(warning)
+    for first, *others in kinds.values():
+        yield from first.lines()
+        if others:
+            yield f"  and {len(others)} more of this kind"
+    for error in for_reading(f for f in findings if f.is_error):
+        yield from error.lines()
 
 
 def _findings(plan: Plan) -> list[Finding]:
