@@ -205,6 +205,14 @@ def for_reading(findings: Iterable[Finding]) -> list[Finding]:
     ]
 
 
+def warnings_by_kind(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """The warnings for reading, in a list for each code."""
+    kinds: dict[Code, list[Finding]] = {}
+    for warning in for_reading(f for f in findings if not f.is_error):
+        kinds.setdefault(warning.code, []).append(warning)
+    return list(kinds.values())
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `name` was most likely meant to be."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -19,7 +19,7 @@ from rayfleet import _digest
 from rayfleet._ansible import store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
-from rayfleet._findings import Code, Finding, RefusalError, for_reading
+from rayfleet._findings import Code, Finding, RefusalError, for_reading, warnings_by_kind
 from rayfleet._report import Report, format_size
 from rayfleet._rollout.values import Request
 from rayfleet._verify.head import Head
@@ -223,10 +223,7 @@ class Step(ActionBase):  # type: ignore[misc]
 
     def warn(self, findings: Iterable[Finding]) -> None:
         """Once for each kind, so that a fleet of like hosts does not bury the run."""
-        kinds: dict[str, list[Finding]] = {}
-        for finding in for_reading(f for f in findings if not f.is_error):
-            kinds.setdefault(finding.code, []).append(finding)
-        for alike in kinds.values():
+        for alike in warnings_by_kind(findings):
             for finding in alike[:_MOST_OF_A_KIND]:
                 said = f" ({' '.join(finding.evidence)})" if finding.evidence else ""
                 where = finding.host or "cluster"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rayfleet._cli import ansible_flags, output
-from rayfleet._findings import Finding, RefusalError, Status, for_reading
+from rayfleet._findings import Finding, RefusalError, Status, for_reading, warnings_by_kind
 from rayfleet._render.text import visible
 from rayfleet._report import Report
 
@@ -46,10 +46,7 @@ def lines(plan: Plan) -> Iterator[str]:
 
 def finding_lines(findings: list[Finding]) -> Iterator[str]:
     """Every error, and one warning of each kind, with a count of those that are left out."""
-    kinds: dict[str, list[Finding]] = {}
-    for warning in for_reading(f for f in findings if not f.is_error):
-        kinds.setdefault(warning.code, []).append(warning)
-    for first, *others in kinds.values():
+    for first, *others in warnings_by_kind(findings):
         yield from first.lines()
         if others:
             yield f"  and {len(others)} more of this kind"
