@@ -75,7 +75,7 @@ class Simulation:
         self.cluster = Cluster(nodes, dict(totals))
 
     def plan(self) -> Rollout:
-        guard = Guard.of(Head(self.fleet, lambda *_: {"cluster": asdict(self.cluster)}), self.hosts)
+        guard = Guard.of(Head(self.fleet, lambda *_: asdict(self.cluster)), self.hosts)
         return plan(self.fleet, Request(list(self.hosts)), self.hosts, guard)
 
     def compare(self) -> Report:
@@ -89,11 +89,12 @@ class Simulation:
         folder.mkdir()
         hosts = {}
         for name, host in self.hosts.items():
-            answer = {"observed": asdict(host)}
-            del answer["observed"]["name"]
+            answers = {"observe": asdict(host)}
+            del answers["observe"]["name"]
             if name == self.fleet.head:
-                answer["cluster"] = asdict(self.cluster)
-            (folder / name).write_text(json.dumps(answer))
+                answers["read_cluster"] = asdict(self.cluster)
+            for call, answer in answers.items():
+                (folder / f"{name}.{call}").write_text(json.dumps({"answer": answer}))
             hosts[name] = {"ray_resources": self.maps[name], "simulated_answer": str(folder / name)}
         shared = {"ansible_connection": "simulated", "ansible_python_interpreter": "python3"}
         groups = {

@@ -1,5 +1,6 @@
 """An Ansible connection to a host that does not exist."""
 
+import re
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,7 @@ description: Nothing is run or sent. Ansible still builds each module and reads 
 author: The rayfleet maintainers
 options:
   answer:
-    description: The file with the JSON that this host's modules return.
+    description: The files with the JSON that this host returns, less the dot and the call's name.
     vars: [{name: simulated_answer}]
 """
 
@@ -27,8 +28,10 @@ class Connection(ConnectionBase):  # type: ignore[misc]
     def is_pipelining_enabled(self, wrap_async: bool = False) -> bool:
         return True
 
-    def exec_command(self, *_: object, **__: object) -> tuple[int, bytes, bytes]:
-        return 0, Path(self.get_option("answer")).read_bytes(), b""
+    def exec_command(self, _: str, in_data: bytes, **__: object) -> tuple[int, bytes, bytes]:
+        call = re.search(rb'"call": "(\w+)"', in_data)
+        name = call[1].decode() if call else "observe"
+        return 0, Path(f"{self.get_option('answer')}.{name}").read_bytes(), b""
 
     def put_file(self, in_path: str, out_path: str) -> None:
         raise NotImplementedError

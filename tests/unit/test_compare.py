@@ -327,12 +327,12 @@ def test_what_would_fail_the_next_start_is_told_of_a_node_that_runs():
 def test_a_run_waits_for_the_old_node_of_a_host_whose_address_changed():
     clock = Clock()
 
-    def module(*_):
+    def call(*_):
         nodes = [node("head"), node("w1"), *[node("w1", id="old")] * (clock.now < 55)]
-        return {"cluster": asdict(Cluster(nodes, {}))}
+        return asdict(Cluster(nodes, {}))
 
     groups = {"ray_head": ["head"], "ray_worker": ["w1"]}
-    head = Head(declare(groups, lambda name: HostVariables(name, {})), module, clock)
+    head = Head(declare(groups, lambda name: HostVariables(name, {})), call, clock)
     assert not head.compare(["w1"], wait=0).ok
     assert head.compare(["w1"], wait=30).ok
 

@@ -142,10 +142,10 @@ def test_a_failure_is_told_once_and_with_no_warning_beside_it(site):
 def test_nothing_to_change_is_one_trip_and_a_look_at_the_cluster(site):
     assert "changed=1" not in site.play()
     assert sorted(site.world.trips) == [
-        ("m0", "_observe"),
-        ("m0", "_read_cluster"),
-        ("m1", "_observe"),
-        ("m2", "_observe"),
+        ("m0", "observe"),
+        ("m0", "read_cluster"),
+        ("m1", "observe"),
+        ("m2", "observe"),
     ]
 
 
@@ -161,7 +161,7 @@ def test_check_mode_tells_the_phases_and_changes_nothing(site):
         """+ --resources='{"tracker2": 6}'""",
     ):
         assert expected in said
-    assert {module for _, module in site.world.trips} == {"_observe", "_read_cluster"}
+    assert {call for _, call in site.world.trips} == {"observe", "read_cluster"}
 
 
 @pytest.mark.parametrize("more", [[], ["--diff"]])

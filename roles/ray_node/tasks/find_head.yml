@@ -1,7 +1,11 @@
 ---
-- name: Ask each head
-  ansible.builtin.import_tasks: on_heads.yml
+- name: Ask each of several heads
+  ansible.builtin.include_tasks: on_head.yml
+  run_once: true
+  loop: "{{ range(groups.ray_head | length) | list if groups.ray_head[1:] else [] }}"
+  loop_control:
+    loop_var: __ray_which
+    label: "{{ groups.ray_head[__ray_which] }}"
   vars:
     __ray_title: Find the leader
     __ray_do: find_head
-  when: groups.ray_head | length > 1

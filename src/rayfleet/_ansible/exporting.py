@@ -15,7 +15,7 @@ from rayfleet._verify import monitoring
 
 def fetch_logs(step: Step) -> Result:
     try:
-        packed = step.module("_pack_logs", {"folder": step.host})["packed"]
+        packed = step.call("pack_logs", {"folder": step.host})
     except HostLostError as error:
         return {"unreachable": True, "msg": str(error)}
     (store.folder("logs") / step.host).write_bytes(base64.b64decode(packed))
@@ -40,7 +40,7 @@ def archive_logs(step: Step, folder: str = ".") -> Result:
 def write_backup(step: Step, file: str = "") -> Result:
     fleet, path = step.current.fleet, backup_path(file)
     step.conceal_answers()
-    backup = _backup.of_head(fleet, step.head_module("_read_secrets", {})["secrets"])
+    backup = _backup.of_head(fleet, step.call_head("read_secrets", {}))
     if not step.check_mode:
         backup.write(path)
         step.say(f"Wrote {path}. It holds the cluster's secrets: keep it as you would keep those.")
@@ -52,7 +52,7 @@ def write_monitoring(step: Step, folder: str = ".") -> Result:
     cluster = step.head(fleet).read()
     step.conceal_answers()
     monitoring.check(fleet)
-    found = step.head_module("_read_monitoring", {})["monitoring"]
+    found = step.call_head("read_monitoring", {})
     stale = {
         name: content
         for name, content in monitoring.files(fleet, cluster, **found).items()

@@ -14,10 +14,10 @@ _REACH_SECONDS = 20
 def reach(step: Step) -> Result:
     """Before facts are gathered, which would wait for a silent host without end."""
     try:
-        answer = step.module("_reach", {}, _REACH_SECONDS)
+        step.call("reach", {}, _REACH_SECONDS)
     except HostLostError as error:
         return _lost(step, error)
-    return {"ansible_facts": answer.get("ansible_facts", {})}
+    return {"ansible_facts": step.facts}
 
 
 def find_head(step: Step) -> Result:
@@ -27,7 +27,7 @@ def find_head(step: Step) -> Result:
     if store.get("head-rank") == (True, True) or store.has("lost", step.host):
         return {}
     with suppress(HostLostError):
-        standing = step.module("_reach", {}, _REACH_SECONDS)["standing"]
+        standing = step.call("reach", {}, _REACH_SECONDS)
         _consider(step, (standing["is_head"], standing["leads"]))
     return {}
 
@@ -54,15 +54,13 @@ def observe(step: Step, head: bool = False) -> Result:
         return {}
     asked = (store.get("questions", step.host) or {}) | {"head_address": store.get("head-address")}
     try:
-        answer = step.module("_observe", asked)
+        host = Host.from_dict(step.host, step.call("observe", asked))
     except HostLostError as error:
         result = _lost(step, error)
         return {} if head else result  # whether a run can do without the head, the plan decides
-    host = Host.from_dict(step.host, answer.pop("observed"))
     store.put("observed", host, step.host)
     if not head:
-        # In the answer, Ansible notes the Python that it found.
-        return answer | {"changed": _tell_if_bare(step, host)}
+        return {"changed": _tell_if_bare(step, host), "ansible_facts": step.facts}
     if _consider(step, host.rank_as_head) or step.host == step.current.fleet.head:
         run = store.get("run")
         is_target = host.name in run.request.scope

@@ -1,6 +1,5 @@
 """The two steps of the loop over phases: hosts do what is due, and the head sees how that went."""
 
-import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +26,7 @@ _REACH_SECONDS = 10
 
 @dataclass(frozen=True)
 class Errand:
-    """One host's actions in one phase, as the module `_apply` takes them."""
+    """One host's actions in one phase, as the call `apply` takes them."""
 
     actions: Sequence[tuple[str, dict[str, Any]]]
     system_packages: Sequence[str]
@@ -143,11 +142,11 @@ def _apply(step: Step, errand: Errand) -> Outcome:
     for delivery in errand.to_send:
         delivery["path"] = step.send(delivery["path"])
     step.report(host=step.host, doing=store.get("playbook")["title"].lower())
-    return Outcome(**step.module("_apply", {"actions": json.dumps(errand.actions)})["applied"])
+    return Outcome(**step.call("apply", {"actions": errand.actions}))
 
 
 def _boot_of(step: Step) -> str | None:
     """None if the host does not answer."""
     with suppress(HostLostError):
-        return str(step.module("_reach", {}, _REACH_SECONDS)["boot"] or "") or None
+        return str(step.call("reach", {}, _REACH_SECONDS)["boot"] or "") or None
     return None

@@ -16,7 +16,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from rayfleet import _digest
-from rayfleet._ansible import store
+from rayfleet._ansible import calling, store
 from rayfleet._ansible.variables import plain
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError, for_reading, warnings_by_kind
@@ -25,19 +25,6 @@ from rayfleet._rollout.values import Request
 from rayfleet._verify.head import Head
 
 Result = dict[str, Any]
-_ANSWERS = (
-    "observed",
-    "applied",
-    "boot",
-    "cluster",
-    "examined",
-    "packed",
-    "monitoring",
-    "standing",
-    "secrets",
-    "logs",
-    "ansible_facts",
-)
 _IN_THE_HOME = "~/.ansible/tmp"
 _MOST_SHOWN = 50
 _MOST_OF_A_KIND = 3
@@ -54,7 +41,7 @@ class Run:
 
 
 class HostLostError(Exception):
-    """A module could not be run on a host."""
+    """A call could not be run on a host."""
 
 
 class Step(ActionBase):  # type: ignore[misc]
@@ -63,6 +50,8 @@ class Step(ActionBase):  # type: ignore[misc]
     _requires_connection = False
     _is_lost = False
     variables: dict[str, Any]
+    facts: Result
+    """Where Ansible noted the Python that it found for the last call."""
     refusal = "Refused, with nothing changed."
 
     def act(self, **arguments: Any) -> Result:
@@ -125,22 +114,23 @@ class Step(ActionBase):  # type: ignore[misc]
 
     def head(self, fleet: Fleet) -> Head:
         """For a task that runs there."""
-        return Head(fleet, self.head_module)
+        return Head(fleet, self.call_head)
 
-    def module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
-        """Run one of our modules on the task's host; within `seconds` of connecting, if given."""
+    def call(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Any:
+        """Run one of our calls on the task's host; within `seconds` of connecting, if given."""
         with self._reaching(seconds and seconds + int(self._play_context.timeout)):
             result: Result = self._execute_module(
-                f"rayfleet.cluster.{name}", dict(arguments), task_vars=self.variables
+                calling.MODULE, calling.request(name, arguments), task_vars=self.variables
             )
         _raise_if_failed(result)
         self._is_lost = False
-        return {key: plain(result[key]) for key in _ANSWERS if key in result}
+        self.facts = plain(result.get("ansible_facts", {}))
+        return plain(result["answer"])
 
-    def head_module(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Result:
+    def call_head(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Any:
         """The same for a task on the head, without which nothing can go on."""
         try:
-            return self.module(name, arguments, seconds)
+            return self.call(name, arguments, seconds)
         except HostLostError as error:
             raise RefusalError(head_unreachable(self.host, str(error))) from None
 

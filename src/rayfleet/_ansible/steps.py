@@ -1,5 +1,6 @@
 """The action `_step`: each of our tasks names one of these functions."""
 
+import gc
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -19,6 +20,8 @@ _STEPS = {
     "exporting": ("fetch_logs", "archive_logs", "write_monitoring", "write_backup"),
 }
 _MODULES = {step: module for module, steps in _STEPS.items() for step in steps}
+
+gc.freeze()  # or each fork's collector would visit, and so copy, all that has been imported
 
 
 class Named(Step):

@@ -31,7 +31,7 @@ def tail_logs(step: Step, lines: int, follow: bool) -> Result:
     asked = {"app": store.get("logs", step.host), "lines": lines, "cursor": None}
     while Path(str(step.variables["__ray_news"])).exists():
         try:
-            found = step.module("_read_logs", asked)["logs"]
+            found = step.call("read_logs", asked)
         except HostLostError as error:
             step.report(host=step.host, lost=str(error))
             break

@@ -97,8 +97,8 @@ def _lost(step: Step) -> dict[str, str]:
 
 def examine(step: Step) -> Result:
     try:
-        found = step.module("_examine", {"knock": store.get("head-doors") or []}, _EXAMINE_SECONDS)
-        store.put("examined", found["examined"], step.host)
+        found = step.call("examine", {"knock": store.get("head-doors") or []}, _EXAMINE_SECONDS)
+        store.put("examined", found, step.host)
     except HostLostError as error:
         store.put("lost", str(error), step.host)
     return {}
@@ -125,7 +125,7 @@ def diagnose(step: Step) -> Result:
 
 def _examine_head(step: Step, asked: Mapping[str, Any]) -> Mapping[str, Any]:
     with suppress(HostLostError):
-        return dict(step.module("_examine", asked, _EXAMINE_SECONDS)["examined"])
+        return dict(step.call("examine", asked, _EXAMINE_SECONDS))
     return {}
 
 

@@ -21,7 +21,7 @@ def scratch_folders(node: NodeSpec, settings: Settings) -> list[str]:
 
 
 def questions(node: NodeSpec, settings: Settings) -> dict[str, Any]:
-    """The arguments of the observing module."""
+    """The arguments of the call `observe`."""
     return {
         "python": node.python.command if isinstance(node.python, HostPython) else None,
         "resolve": node.ssh_address if node.is_head else None,

@@ -1,4 +1,4 @@
-"""What a host can be told to do. The module `_apply` has a function for each."""
+"""What a host can be told to do. The call `apply` has a function for each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field

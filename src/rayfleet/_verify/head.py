@@ -24,14 +24,16 @@ class Clock(Protocol):
 @dataclass(frozen=True)
 class Head:
     fleet: Fleet
-    module: Callable[[str, Mapping[str, Any], int], Mapping[str, Any]]
-    """Runs one of our modules there within some seconds, or raises RefusalError."""
+    call: Callable[[str, Mapping[str, Any], int], Mapping[str, Any]]
+    """Runs one of our calls there within some seconds, or raises RefusalError."""
     clock: Clock = time
 
-    def answer(self, probe: Collection[str] = (), **more: bool) -> Mapping[str, Any]:
-        asked = {"probe": list(probe), "probe_seconds": _PROBE_SECONDS, **more}
+    def answer(
+        self, probe: Collection[str] = (), *, work: bool = False, last_try: bool = True
+    ) -> Mapping[str, Any]:
+        probing = {"probe": list(probe), "probe_seconds": _PROBE_SECONDS, "last_try": last_try}
         seconds = _READ_SECONDS + 3 * _PROBE_SECONDS * bool(probe)
-        return dict(self.module("_read_cluster", asked, seconds)["cluster"])
+        return self.call("read_cluster", {**probing, "work": work}, seconds)
 
     def read(self, probe: Collection[str] = (), **more: bool) -> Cluster:
         answer = self.answer(probe, **more)

@@ -94,19 +94,19 @@ class Site:
         refuse_errors(fleet.findings)
         return fleet
 
-    def _module(self, name, module, arguments):
-        return self.world.module(self.routes[name], module, json.loads(json.dumps(arguments)))
+    def _call(self, name, call, arguments):
+        return self.world.call(self.routes[name], call, json.loads(json.dumps(arguments)))
 
     def _head(self, fleet):
-        def module(name, arguments, _):
+        def call(name, arguments, _):
             try:
-                return self._module(fleet.head, name, arguments)
+                return self._call(fleet.head, name, arguments)
             except LostError as error:
                 raise RefusalError(
                     Finding(Code.HEAD_UNREACHABLE, fleet.head, str(error), "")
                 ) from None
 
-        return Head(fleet, module, Clock())
+        return Head(fleet, call, Clock())
 
     def plan(self, verb="converge", limit=None, **more):
         fleet = self.fleet()
@@ -117,9 +117,7 @@ class Site:
         for name in dict.fromkeys([*fleet.heads, *scope]):
             try:
                 asked = questions(fleet.nodes[name], fleet.settings)
-                hosts[name] = Host.from_dict(
-                    name, self._module(name, "_observe", asked)["observed"]
-                )
+                hosts[name] = Host.from_dict(name, self._call(name, "observe", asked))
             except LostError as error:
                 self.lost |= {name: str(error)} if name in scope else {}
         answering = [hosts[name] for name in fleet.heads if name in hosts]
@@ -172,8 +170,7 @@ class Site:
             for name, actions in progress.due.items():
                 asked = [(type(a).__name__, a.arguments(name, progress.answers)) for a in actions]
                 try:
-                    answer = self._module(name, "_apply", {"actions": json.dumps(asked)})
-                    outcomes[name] = Outcome(**answer["applied"])
+                    outcomes[name] = Outcome(**self._call(name, "apply", {"actions": asked}))
                 except LostError as error:
                     outcomes[name] = Outcome(failure=str(error), is_lost=True)
             progress.advance(outcomes, self.head, replace(self.guard))

@@ -131,22 +131,22 @@ class World:
         is_sound = not process.is_broken and process.record["version"] not in self.broken_versions
         return alike and is_sound and process.token == head.token
 
-    def module(self, name, module, arguments):
+    def call(self, name, call, arguments):
         machine = self[name]
         if not machine.is_on:
             raise LostError(f"{name} is off")
-        if module == "_apply":
-            return {"applied": self._apply(name, json.loads(arguments["actions"]))}
-        self.trips.append((name, module))
+        if call == "apply":
+            return self._apply(name, arguments["actions"])
+        self.trips.append((name, call))
         self.settle()
-        if module == "_observe":
-            return {"observed": machine.observe(arguments) | {"beacons": self._beacons(machine)}}
-        if module == "_reach":
-            standing = {"is_head": True, "leads": layout.LEADING in machine.files}
-            return {"boot": f"boot {machine.boots}", "standing": standing}
-        if module == "_examine":
-            return {"examined": self._examine(machine)}
-        return {"cluster": self._cluster(machine, arguments)}
+        if call == "observe":
+            return machine.observe(arguments) | {"beacons": self._beacons(machine)}
+        if call == "reach":
+            leads = layout.LEADING in machine.files
+            return {"boot": f"boot {machine.boots}", "is_head": True, "leads": leads}
+        if call == "examine":
+            return self._examine(machine)
+        return self._cluster(machine, arguments)
 
     def _apply(self, name, actions):
         self.trips.append((name, *(kind for kind, _ in actions)))

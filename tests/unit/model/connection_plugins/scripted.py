@@ -1,10 +1,10 @@
 """An Ansible connection to the machines of a pickled World."""
 
-import ast
 import fcntl
 import json
 import pickle
 import re
+from base64 import b64decode
 from pathlib import Path
 
 from ansible.errors import AnsibleConnectionFailure
@@ -14,7 +14,7 @@ from tests.unit.model.world import LostError
 
 DOCUMENTATION = """
 name: scripted
-short_description: Has a model answer every module
+short_description: Has a model answer every call
 description: Nothing is run or sent.
 author: The rayfleet maintainers
 options:
@@ -40,20 +40,19 @@ class Connection(ConnectionBase):
     def exec_command(self, cmd, in_data=None, sudoable=True):
         if not in_data:  # the making or removing of a temporary folder
             return 0, b"tmp=/nowhere\n", b""
-        call = dict(re.findall(r"^(ansible_module|params)=(.*),$", in_data.decode(), re.MULTILINE))
-        module = ast.literal_eval(call["ansible_module"]).rpartition(".")[2]
-        arguments = json.loads(ast.literal_eval(call["params"]))["ANSIBLE_MODULE_ARGS"]
+        request = json.loads(re.search(rb'_REQUEST = r"""(.*)"""', in_data)[1])
+        arguments = json.loads(b64decode(request["arguments"]))
         with Path(self.get_option("world")).open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             world = pickle.load(file)
             try:
-                answer = world.module(str(self.get_option("host")), module, arguments)
+                answer = world.call(str(self.get_option("host")), request["call"], arguments)
             except LostError as error:
                 raise AnsibleConnectionFailure(str(error)) from None
             finally:
                 file.seek(0)
                 pickle.dump(world, file)
-        return 0, json.dumps(answer).encode(), b""
+        return 0, json.dumps({"answer": answer}).encode(), b""
 
     def put_file(self, in_path, out_path):
         pass

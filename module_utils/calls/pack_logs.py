@@ -11,16 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils import host, layout, services
-
-DOCUMENTATION = """
-module: _pack_logs
-short_description: Pack a node's logs (private to rayfleet)
-description: Returns an archive of the journal, the units and the ends of Ray's logs.
-author: The rayfleet maintainers
-"""
+from .. import host, layout, services
 
 _FILE_BYTES = 2 << 20
 _FILES_PER_SESSION = 500
@@ -70,7 +61,7 @@ def _contents() -> Iterator[tuple[str, bytes]]:
             yield name, file.read(_FILE_BYTES)
 
 
-def pack(folder: str) -> bytes:
+def _pack(folder: str) -> bytes:
     secrets, packed = _secrets(), io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as archive:
         for name, content in _contents():
@@ -81,10 +72,5 @@ def pack(folder: str) -> bytes:
     return packed.getvalue()
 
 
-def main() -> None:
-    module = AnsibleModule({"folder": {"type": "str", "required": True}}, supports_check_mode=True)
-    module.exit_json(changed=False, packed=base64.b64encode(pack(module.params["folder"])).decode())
-
-
-if __name__ == "__main__":
-    main()
+def pack_logs(folder: str) -> str:
+    return base64.b64encode(_pack(folder)).decode()

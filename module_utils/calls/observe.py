@@ -8,14 +8,11 @@ import platform
 import pwd
 import shutil
 import stat
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils import (
+from .. import (
     accounts,
     apps,
     copies,
@@ -29,14 +26,7 @@ from ..module_utils import (
     store,
     system,
 )
-from ..module_utils.ledger import Ledger
-
-DOCUMENTATION = """
-module: _observe
-short_description: Look at a host (private to rayfleet)
-description: Returns hardware, addresses, ports, accounts, our files and our units.
-author: The rayfleet maintainers
-"""
+from ..ledger import Ledger
 
 _SHOWN = (
     *(
@@ -126,7 +116,7 @@ def _hardware(slices: bool) -> dict[str, Any]:
     }
 
 
-def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
+def observe(**asked: Any) -> dict[str, Any]:
     head, ledger = asked["head_address"], Ledger.load()
     stores = (layout.ENVS, layout.WHEELS, layout.PYTHONS)
     return {
@@ -170,30 +160,3 @@ def observe(asked: Mapping[str, Any]) -> dict[str, Any]:
         "firewall": system.firewall() if asked["firewall"] else None,
         "wants_reboot": system.wants_reboot() if asked["reboot"] else None,
     }
-
-
-def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "python": {"type": "str"},
-            "head_address": {"type": "str"},
-            "resolve": {"type": "str"},
-            "ports": {"type": "list", "elements": "int", "default": []},
-            "users": {"type": "list", "elements": "str", "default": []},
-            "groups": {"type": "list", "elements": "str", "default": []},
-            "folders": {"type": "list", "elements": "str", "default": []},
-            "firewall": {"type": "bool", "default": False},
-            "packages": {"type": "list", "elements": "str", "default": []},
-            "markers": {"type": "dict", "default": {}},
-            "schedules": {"type": "list", "elements": "str", "default": []},
-            "uid": {"type": "int"},
-            "slices": {"type": "bool", "default": False},
-            "reboot": {"type": "bool", "default": False},
-        },
-        supports_check_mode=True,
-    )
-    module.exit_json(changed=False, observed=observe(module.params))
-
-
-if __name__ == "__main__":
-    main()

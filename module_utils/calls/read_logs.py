@@ -8,16 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils import host, layout, services
-
-DOCUMENTATION = """
-module: _read_logs
-short_description: Read logs from a cursor on (private to rayfleet)
-description: With a cursor, waits some seconds for lines that follow it.
-author: The rayfleet maintainers
-"""
+from .. import host, layout, services
 
 _WAIT = 5
 _MOST_BYTES = 1 << 20
@@ -71,18 +62,10 @@ def _read(asked: Mapping[str, Any], cursor: dict[str, Any]) -> list[str]:
     )
 
 
-def main() -> None:
-    module = AnsibleModule(
-        {"app": {"type": "str"}, "lines": {"type": "int"}, "cursor": {"type": "dict"}},
-        supports_check_mode=True,
-    )
-    asked = module.params
+def read_logs(**asked: Any) -> dict[str, Any]:
+    """With a cursor, waits some seconds for lines that follow it."""
     cursor = dict(asked["cursor"] or {})
     deadline = time.monotonic() + _WAIT * (asked["cursor"] is not None)
     while not (lines := _read(asked, cursor)) and time.monotonic() < deadline:
         time.sleep(0.5)
-    module.exit_json(changed=False, logs={"lines": lines, "cursor": cursor})
-
-
-if __name__ == "__main__":
-    main()
+    return {"lines": lines, "cursor": cursor}

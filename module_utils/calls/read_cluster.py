@@ -8,16 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils import apps, cluster_probe, credentials, host, layout, network, services, store
-
-DOCUMENTATION = """
-module: _read_cluster
-short_description: Read the live cluster on its head (private to rayfleet)
-description: Returns nodes, totals, waiting work, jobs, apps and certificates, or why it cannot.
-author: The rayfleet maintainers
-"""
+from .. import apps, cluster_probe, credentials, host, layout, network, services, store
 
 _READ_SECONDS = 8
 _CONNECT_SECONDS = 20
@@ -72,7 +63,7 @@ def _with_journal(unit: str, state: dict[str, Any]) -> dict[str, Any]:
     return {**state, "command": [], "journal": [] if steady else services.journal(unit, 40)}
 
 
-def read_cluster(request: Mapping[str, Any]) -> dict[str, Any]:
+def read_cluster(**request: Any) -> dict[str, Any]:
     node = host.read_map(layout.RECORD)
     if not (head := _head(node)):
         return {"error": "it has not been deployed"}
@@ -109,20 +100,3 @@ def read_cluster(request: Mapping[str, Any]) -> dict[str, Any]:
         "app_versions": apps.versions(),
         "certificates": {path.stem: path.read_text() for path in Path(layout.ISSUED).glob("*.pem")},
     }
-
-
-def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "probe": {"type": "list", "elements": "str", "default": []},
-            "probe_seconds": {"type": "int", "default": 20},
-            "last_try": {"type": "bool", "default": True},
-            "work": {"type": "bool", "default": False},
-        },
-        supports_check_mode=True,
-    )
-    module.exit_json(changed=False, cluster=read_cluster(module.params))
-
-
-if __name__ == "__main__":
-    main()

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import os
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils import (
+from .. import (
     accounts,
     apps,
     building,
@@ -25,14 +21,7 @@ from ..module_utils import (
     shares,
     store,
 )
-from ..module_utils.ledger import Ledger
-
-DOCUMENTATION = """
-module: _apply
-short_description: Change a host (private to rayfleet)
-description: Stops at the first action that fails, and returns what the others answered.
-author: The rayfleet maintainers
-"""
+from ..ledger import Ledger
 
 
 def start(ledger: Ledger, env: str | None) -> dict[str, Any]:
@@ -86,23 +75,17 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def main() -> None:
-    # As one text, since a nested `no_log` would let multi-line secrets into the journal.
-    module = AnsibleModule({"actions": {"type": "str", "required": True, "no_log": True}})
-    os.chdir("/")  # root may have no rights in the SSH user's home
+def apply(actions: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[str, Any]:
+    """Stops at the first action that fails, and returns what the others answered."""
     answers: dict[str, Any] = {}
     failure = None
     try:
         with host.exclusively():
             ledger = Ledger.load()
-            for kind, arguments in json.loads(module.params["actions"]):
+            for kind, arguments in actions:
                 answers.update(_ACTIONS[kind](ledger, **arguments) or {})
     except offers.NotPassedOnError as error:
         answers["not_passed_on"] = failure = str(error)
     except (host.HostError, OSError, tarfile.TarError) as error:
         failure = str(error)
-    module.exit_json(changed=True, applied={"answers": answers, "failure": failure})
-
-
-if __name__ == "__main__":
-    main()
+    return {"answers": answers, "failure": failure}

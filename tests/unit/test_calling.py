@@ -1,0 +1,55 @@
+"""The module `_call`, run as Ansible runs it, with this machine as the host."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from rayfleet._ansible import calling
+from rayfleet._collection import COLLECTION
+
+PLACEHOLDER = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"
+
+
+@pytest.fixture
+def call(tmp_path):
+    def run(name, arguments, *, check_mode=False, prelude=""):
+        request = calling.request(name, arguments) | {"_ansible_check_mode": check_mode}
+        source = (COLLECTION / "plugins/modules/_call.py").read_text()
+        printed = subprocess.check_output(
+            [sys.executable, "-S"],
+            input=prelude + source.replace(PLACEHOLDER, json.dumps(request)),
+            cwd=tmp_path,
+            env={"TMPDIR": str(tmp_path)},
+            text=True,
+        )
+        return json.loads(printed)
+
+    return run
+
+
+def test_a_call_needs_only_python_and_leaves_nothing_behind(call, tmp_path):
+    assert call("reach", {})["answer"].keys() == {"boot", "is_head", "leads"}
+    assert not list(tmp_path.iterdir())
+
+
+def test_nothing_is_imported_from_the_ssh_users_folder(call, tmp_path):
+    (tmp_path / "json.py").write_text("raise SystemExit(1)")
+    assert "answer" in call("reach", {})
+
+
+def test_an_argument_arrives_whole_whatever_it_holds(call):
+    kind = f'""" \\ \n é {PLACEHOLDER} syslog.LOG_USER'
+    assert kind in call("reach", {kind: 1})["msg"]
+    assert "syslog.LOG_USER" not in json.dumps(calling.request("reach", {kind: 1}))
+
+
+def test_check_mode_changes_no_host(call):
+    refusal = {"failed": True, "msg": "RuntimeError: nothing may be changed in check mode"}
+    assert call("apply", {"actions": []}, check_mode=True) == refusal
+
+
+def test_an_old_python_is_named_with_the_fix(call):
+    said = call("reach", {}, prelude="import sys; sys.version_info = (3, 8, 10)\n")["msg"]
+    assert f"{sys.executable} is older than 3.9; set ansible_python_interpreter" in said
