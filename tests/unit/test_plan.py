@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from rayfleet import _layout as layout
-from rayfleet._components.packages import unusable_libraries
 from rayfleet._plan.templates import argument, assignment, environment_file
-from rayfleet._rollout.actions import Write
+from rayfleet._rollout.actions import Build, Write
 from tests.unit.model.site import NAMES
 
 ALL = set(NAMES)
@@ -151,10 +150,17 @@ def test_a_restart_says_what_else_it_applies(running):
     assert "a: 0 -> 1" in running.told("restart").partition("Besides the restart")[2]
 
 
-def test_only_the_libraries_that_cannot_be_imported_are_left_uncompiled():
-    assert unusable_libraries(["ray", "pyarrow", "starlette"]) == []
-    assert unusable_libraries(["ray", "PyArrow"]) == ["ray/llm", "ray/serve"]
-    assert {"ray/data", "ray/serve"} < set(unusable_libraries(["ray"]))
+def test_what_a_host_may_come_to_import_is_compiled(bare):
+    def uncompiled():
+        (build,) = (a for a in bare.plan().phases[0].work["w1"] if isinstance(a, Build))
+        return set(build.manifest["uncompiled"])
+
+    bare.shared["ray_tls"] = False
+    assert {"ray/data", "ray/serve", "google/auth", "cryptography"} < uncompiled()
+    bare.shared["ray_tls"] = True
+    assert "cryptography" not in uncompiled()
+    bare.shared |= {"ray_tls": False, "ray_pip_packages": ["PyArrow"]}
+    assert uncompiled() & {"ray/data", "ray/serve", "google/auth"} == {"ray/serve"}
 
 
 def test_no_secret_is_in_a_diff_or_a_reason(bare):

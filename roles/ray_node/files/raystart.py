@@ -23,6 +23,8 @@ GCS_SILENCE = 18  # a 10 s gap does no harm, and a frozen GCS is replaced within
 AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
 STOPPING = "ray.service was stopped"
+# `ray` loads these for other subcommands if it can, which slows each start. None makes them fail.
+OTHER_COMMANDS = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.serve.scripts")
 
 
 class NodeLostError(Exception):
@@ -144,6 +146,7 @@ def approach_head(gcs: Gcs) -> None:
 def run_ray(command: list[str], gcs: Gcs) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     del os.environ["NOTIFY_SOCKET"]
+    sys.modules.update(dict.fromkeys(OTHER_COMMANDS))  # type: ignore[arg-type]
     if "--head" not in command:
         importlib.import_module("ray.scripts.scripts")  # now, so as to be ready when the head is
         briefly(lambda: approach_head(gcs))

@@ -16,6 +16,7 @@ from rayfleet import _digest
 from rayfleet import _layout as layout
 from rayfleet._components.context import Context
 from rayfleet._findings import refuse_errors, some_of
+from rayfleet._packages import uncompiled
 from rayfleet._packages.lock import Lock, Versions
 from rayfleet._packages.supply import Supply
 from rayfleet._plan import ownership
@@ -32,11 +33,6 @@ Releases = dict[str, Version | str]
 _GROWTH = 5
 _MARGIN = 256 << 20
 _MOST_NAMED = 12
-# Ray's libraries, under a package that they cannot be imported without.
-_LIBRARIES = {
-    "pyarrow": ("ray/data", "ray/rllib", "ray/train", "ray/tune"),
-    "starlette": ("ray/llm", "ray/serve"),
-}
 # Ray looks for these as it starts, to decide whether it has a dashboard and metrics.
 _READ_AT_START = {"aiohttp-cors", "opencensus"}
 
@@ -139,7 +135,7 @@ class Choice:
             "wheels": [wheel.name for wheel in wheels],
             "built": built,
             "python_archive": build.name if build else None,
-            "uncompiled": ["pip", *unusable_libraries(self.versions)],
+            "uncompiled": uncompiled.folders(placed.need, self.versions),
         }
         delivery = _pack(
             {path.rpartition("/")[2]: source for path, source in files.items()}, outbox
@@ -158,12 +154,6 @@ def lock_changes(context: Context) -> Iterator[Change]:
     for head in context.keepers:
         if differing([lock], head):
             yield Change(head.name, "keep the package lock", [Write([lock])], Stage.COMMIT)
-
-
-def unusable_libraries(packages: Iterable[str]) -> list[str]:
-    """Their folders hold a third of the source in `ray[default]`, so compiling them is slow."""
-    present = set(map(canonicalize_name, packages))
-    return [folder for need in _LIBRARIES if need not in present for folder in _LIBRARIES[need]]
 
 
 def _project(wheel: str) -> str:

@@ -52,18 +52,23 @@ def test_the_unit():
 
 
 @pytest.mark.looks
-def test_what_has_no_bytecode_is_pip_or_could_not_be_imported_anyway():
+def test_all_that_ray_loads_has_bytecode():
     script = """
-import importlib.util, pathlib, ray
-site = pathlib.Path(ray.__file__).parent.parent
-for path in site.rglob("*.py"):
-    if not pathlib.Path(importlib.util.cache_from_source(path)).exists():
-        print(*path.relative_to(site).parts[:2], sep=".")
+import os, sys, ray
+import ray.scripts.scripts, ray.autoscaler._private.monitor, ray.util.client.server.server
+import ray._private.log_monitor, ray.dashboard.agent, ray.dashboard.dashboard
+from ray.dashboard.subprocesses.module import SubprocessModule
+from ray.dashboard.utils import DashboardAgentModule, DashboardHeadModule, get_all_modules
+for kind in (DashboardAgentModule, DashboardHeadModule, SubprocessModule):
+    assert get_all_modules(kind)
+for name, module in list(sys.modules.items()):
+    cached = vars(module).get("__cached__") or ""
+    if "site-packages" in cached and "/serve/" not in cached and not os.path.exists(cached):
+        print(name)
 """
     python = "/opt/ray/current/bin/python"
-    uncompiled = set(ssh("worker2", f"{python} -", stdin=script).stdout.split())
+    assert ssh("worker2", f"{python} -", stdin=script).stdout.split() == []
     libraries = {"ray.data", "ray.rllib", "ray.serve", "ray.train", "ray.tune"}
-    assert {name for name in uncompiled if not name.startswith("pip.")} == {*libraries, "ray.llm"}
     for library in (*libraries, "ray.data.llm", "ray.serve.llm"):  # the ways into ray.llm
         done = ssh("worker2", f"{python} -c 'import {library}'", expect=1)
         assert re.search("ImportError|ModuleNotFoundError", done.stderr)
