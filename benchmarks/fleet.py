@@ -36,7 +36,8 @@ def _live_changes(rig: Rig, watch: Stopwatch) -> None:
     for count in rig.rounds:
         edited = re.sub(r'"slot1": \d+', f'"slot1": {4 + count}', inventory.read_text())
         inventory.write_text(edited)
-        watch.time("live", partial(rig.play, "site", "-e", "ray_protect_work=true"))
+        for name in ("live", "no change, busy"):
+            watch.time(name, partial(rig.play, "site", "-e", "ray_protect_work=true"))
 
 
 def four_hosts(rig: Rig) -> Iterator[Row]:
@@ -70,7 +71,8 @@ def four_hosts(rig: Rig) -> Iterator[Row]:
     yield ratio("Stopped to verified", watch["start"], "its start", watch["script start"], 1.3)
     yield ratio("Nothing to change", watch["no change"], "`ping` playbook", watch["ping"], 1.7)
     yield ratio("One map changed", watch["change"], "no change + restart", by_restart, 1.5)
-    yield ratio("A busy node's map changed", watch["live"], "no change", watch["no change"], 1.5)
+    again = ("the same run again", watch["no change, busy"])
+    yield ratio("A busy node's map changed", watch["live"], *again, 1.5)
     yield ratio("`ray-verify`", watch["verify"], "`ping` playbook", watch["ping"], 1.2)
     yield ("`ssh head ray status`", f"{watch['ray status']:.3g} s")
     yield from _profile(watch)

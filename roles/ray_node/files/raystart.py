@@ -149,6 +149,8 @@ def run_ray(command: list[str], gcs: Gcs) -> None:
     sys.modules.update(dict.fromkeys(OTHER_COMMANDS))  # type: ignore[arg-type]
     if "--head" not in command:
         importlib.import_module("ray.scripts.scripts")  # now, so as to be ready when the head is
+        with suppress(ImportError):
+            importlib.import_module("ray.dashboard.optional_deps")
         briefly(lambda: approach_head(gcs))
     if os.environ.get("RAYFLEET_NO_CLIENT"):  # no flag of `ray start` leaves that server out
         importlib.import_module("ray._private.node").Node.start_ray_client_server = lambda _: None
