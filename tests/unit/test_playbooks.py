@@ -172,6 +172,20 @@ def test_check_mode_counts_each_host_that_would_change_once(site, more):
     assert dict(recap) == {"h0": "1", "h1": "1", "h2": "0", "h3": "1"}  # h0 signs for h3
 
 
+def test_check_mode_names_no_task_once_for_each_host(site):
+    site.hosts["h1"] = {"ray_resources": {"tracker2": 6}}
+    banners = re.findall(r"TASK \[(.*?)\]", site.play("site", "--check"))
+    assert banners.count("rayfleet.cluster.ray_node : Show the hosts that would change") == 1
+    assert max(map(banners.count, banners)) < len(site.hosts)
+
+
+def test_check_mode_counts_bare_hosts_as_it_looks_at_them(site):
+    site.world.machines |= {n: Machine(n, m.address) for n, m in site.world.machines.items()}
+    said = site.play("site", "--check")
+    assert re.findall(r"h\d : ok=\d+ changed=(\d)", said) == ["1"] * len(site.hosts)
+    assert "Show the hosts" not in said
+
+
 def test_a_limited_run_has_the_head_sign_and_keep_the_lock(site):
     del site.world["m2"].files[layout.NODE_PEM]
     site.hosts["h2"] = {"ray_pip_packages": ["requests"]}

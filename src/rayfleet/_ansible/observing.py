@@ -17,7 +17,7 @@ def reach(step: Step) -> Result:
         step.call("reach", {}, _REACH_SECONDS)
     except HostLostError as error:
         return _lost(step, error)
-    return {"ansible_facts": step.facts}
+    return {}
 
 
 def find_head(step: Step) -> Result:
@@ -44,8 +44,10 @@ def _consider(step: Step, rank: tuple[bool, ...]) -> bool:
 
 def observe_worker(step: Step) -> Result:
     """Skips the other hosts itself, since `when` makes each host's task a quarter slower."""
-    is_worker = step.host not in step.variables["groups"]["ray_head"]
-    return observe(step) if is_worker and store.has("questions", step.host) else {"skipped": True}
+    if step.host in step.variables["groups"]["ray_head"]:
+        head = store.get("observed", step.host)
+        return {"changed": True} if head and _tell_if_bare(step, head) else {"skipped": True}
+    return observe(step) if store.has("questions", step.host) else {"skipped": True}
 
 
 def observe(step: Step, head: bool = False) -> Result:
@@ -60,7 +62,7 @@ def observe(step: Step, head: bool = False) -> Result:
         return {} if head else result  # whether a run can do without the head, the plan decides
     store.put("observed", host, step.host)
     if not head:
-        return {"changed": _tell_if_bare(step, host), "ansible_facts": step.facts}
+        return {"changed": _tell_if_bare(step, host)}
     if _consider(step, host.rank_as_head) or step.host == step.current.fleet.head:
         run = store.get("run")
         is_target = host.name in run.request.scope

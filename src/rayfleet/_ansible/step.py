@@ -49,9 +49,9 @@ class Step(ActionBase):  # type: ignore[misc]
 
     _requires_connection = False
     _is_lost = False
+    _facts: Result | None = None
+    """Where Ansible notes the Python that it found, so as not to look again."""
     variables: dict[str, Any]
-    facts: Result
-    """Where Ansible noted the Python that it found for the last call."""
     refusal = "Refused, with nothing changed."
 
     def act(self, **arguments: Any) -> Result:
@@ -64,7 +64,8 @@ class Step(ActionBase):  # type: ignore[misc]
         self._stage_outside_the_home()
         self._find_python_quietly()
         try:
-            return {"changed": False, **self.act(**plain(self._task.args))}
+            result = {"changed": False, **self.act(**plain(self._task.args))}
+            return result | {"ansible_facts": self._facts} if self._facts else result
         except RefusalError as refusal:
             self.publish(Report("check", findings=refusal.findings).to_dict())
             self.report(ending=[self.refusal])
@@ -124,7 +125,7 @@ class Step(ActionBase):  # type: ignore[misc]
             )
         _raise_if_failed(result)
         self._is_lost = False
-        self.facts = plain(result.get("ansible_facts", {}))
+        self._facts = plain(result.get("ansible_facts")) or self._facts
         return plain(result["answer"])
 
     def call_head(self, name: str, arguments: Mapping[str, Any], seconds: int = 0) -> Any:
