@@ -8,6 +8,7 @@ import platform
 import pwd
 import shutil
 import stat
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ _SINGLE = (
 )
 
 
-def _files(ledger: Ledger, folders: list[str]) -> dict[str, dict[str, Any]]:
+def _files(ledger: Ledger, folders: Sequence[str]) -> dict[str, dict[str, Any]]:
     paths = [
         *map(Path, (*_SINGLE, *folders)),
         *(path for folder in _LISTED for path in Path(folder).glob("*")),
@@ -116,32 +117,49 @@ def _hardware(slices: bool) -> dict[str, Any]:
     }
 
 
-def observe(**asked: Any) -> dict[str, Any]:
-    head, ledger = asked["head_address"], Ledger.load()
+def observe(
+    *,
+    python: str | None = None,
+    head_address: str | None = None,
+    resolve: str | None = None,
+    ports: Sequence[int] = (),
+    users: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    uid: int | None = None,
+    folders: Sequence[str] = (),
+    packages: Sequence[str] = (),
+    markers: Mapping[str, str] | None = None,
+    schedules: Sequence[str] = (),
+    slices: bool = False,
+    firewall: bool = False,
+    reboot: bool = False,
+) -> dict[str, Any]:
+    """A head that only serves a role's other hosts is asked nothing in particular."""
+    ledger = Ledger.load()
+    source = network.source_towards(head_address) if head_address else network.default_source()
     stores = (layout.ENVS, layout.WHEELS, layout.PYTHONS)
     return {
         # Containers may share a boot, but not a network as well.
         "machine": f"{host.boot_id()}/{Path('/proc/self/ns/net').stat().st_ino}",
         "has_systemd": services.has_systemd(),
-        "hardware": _hardware(asked["slices"]),
-        "python": _python(asked["python"]),
+        "hardware": _hardware(slices),
+        "python": _python(python),
         "network": {
             "addresses": network.addresses(),
-            "resolved": network.resolve(asked["resolve"]) if asked["resolve"] else [],
+            "resolved": network.resolve(resolve) if resolve else [],
             "ssh_arrival": next(iter(network.ssh_session()[2:]), None),
-            "route_source": network.source_towards(head) if head else network.default_source(),
+            "route_source": source,
         },
-        "listeners": network.listeners(asked["ports"]),
-        "accounts": accounts.observe(ledger, asked["users"], asked["groups"], asked["uid"]),
-        "missing_packages": system.unproven_packages(asked["packages"]),
+        "listeners": network.listeners(ports),
+        "accounts": accounts.observe(ledger, users, groups, uid),
+        "missing_packages": system.unproven_packages(packages),
         "other_pythons": system.pythons(),
         "shares": {
-            path: shares.observe(marker, asked["groups"])
-            for path, marker in asked["markers"].items()
+            path: shares.observe(marker, groups) for path, marker in (markers or {}).items()
         },
-        "files": _files(ledger, asked["folders"]),
+        "files": _files(ledger, folders),
         "claimed": sorted(path for path in ledger.made if not path.startswith(stores)),
-        "free": {path: host.free_bytes(path) for path in (layout.OPT, *asked["folders"])},
+        "free": {path: host.free_bytes(path) for path in (layout.OPT, *folders)},
         "envs": {env.name: _environment(env) for env in ledger.within(layout.ENVS)},
         "wheels": [path.name for path in ledger.within(layout.WHEELS)],
         "pythons": [path.name for path in ledger.within(layout.PYTHONS)],
@@ -150,13 +168,13 @@ def observe(**asked: Any) -> dict[str, Any]:
             layout.SERVICE, layout.FIREWALL_SERVICE, *services.app_units(), *services.other_units()
         ),
         "copies": copies.listed(layout.COPIES) if ledger.owns(layout.COPIES) else [],
-        "bad_schedules": [text for text in asked["schedules"] if not apps.is_schedule(text)],
+        "bad_schedules": [text for text in schedules if not apps.is_schedule(text)],
         "beacons": store.beacons() if store.primary() else {},
         "primary": store.primary(),
         "token_flaw": credentials.token_flaw(),
         "certificate": credentials.certificate_in(layout.NODE_PEM),
         "trusted": credentials.certificate_in(layout.CA_PEM),
         "authority": credentials.certificate_in(layout.AUTHORITY),
-        "firewall": system.firewall() if asked["firewall"] else None,
-        "wants_reboot": system.wants_reboot() if asked["reboot"] else None,
+        "firewall": system.firewall() if firewall else None,
+        "wants_reboot": system.wants_reboot() if reboot else None,
     }

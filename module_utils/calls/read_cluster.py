@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,10 @@ def _with_journal(unit: str, state: dict[str, Any]) -> dict[str, Any]:
     return {**state, "command": [], "journal": [] if steady else services.journal(unit, 40)}
 
 
-def read_cluster(**request: Any) -> dict[str, Any]:
+def read_cluster(
+    probe: Sequence[str], probe_seconds: int, *, last_try: bool, work: bool
+) -> dict[str, Any]:
+    request = {"probe": probe, "probe_seconds": probe_seconds, "last_try": last_try, "work": work}
     node = host.read_map(layout.RECORD)
     if not (head := _head(node)):
         return {"error": "it has not been deployed"}

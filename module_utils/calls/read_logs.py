@@ -49,23 +49,20 @@ def _rest_of(path: Path, cursor: dict[str, Any]) -> list[str]:
     ]
 
 
-def _read(asked: Mapping[str, Any], cursor: dict[str, Any]) -> list[str]:
-    app = asked["app"]
+def _read(app: str | None, count: int, cursor: dict[str, Any], *, follows: bool) -> list[str]:
     units = [layout.app_service(app)] if app else [layout.SERVICE, *services.other_units()]
-    lines, replicas = _journal(units, cursor, asked["lines"]), []
+    lines, replicas = _journal(units, cursor, count), []
     if app and Path(layout.HOME).exists():
         with host.as_service():
             for deployment, path in _replica_logs(app):
                 replicas += [f"{deployment}: {line}" for line in _rest_of(path, cursor)]
-    return lines + (
-        replicas if asked["cursor"] is not None else replicas[::-1][: asked["lines"]][::-1]
-    )
+    return lines + (replicas if follows else replicas[::-1][:count][::-1])
 
 
-def read_logs(**asked: Any) -> dict[str, Any]:
+def read_logs(app: str | None, lines: int, cursor: Mapping[str, Any] | None) -> dict[str, Any]:
     """With a cursor, waits some seconds for lines that follow it."""
-    cursor = dict(asked["cursor"] or {})
-    deadline = time.monotonic() + _WAIT * (asked["cursor"] is not None)
-    while not (lines := _read(asked, cursor)) and time.monotonic() < deadline:
+    follows, cursor = cursor is not None, dict(cursor or {})
+    deadline = time.monotonic() + _WAIT * follows
+    while not (found := _read(app, lines, cursor, follows=follows)) and time.monotonic() < deadline:
         time.sleep(0.5)
-    return {"lines": lines, "cursor": cursor}
+    return {"lines": found, "cursor": cursor}

@@ -41,6 +41,12 @@ def test_the_two_commands_work_as_written():
 
 
 @pytest.mark.looks
+def test_hosts_are_reached_with_no_pipelining_and_keep_no_file_of_it(site):
+    assert changed_hosts(site.play("site", "-e", "ansible_pipelining=false")) == set()
+    assert root("worker1", "find /tmp /var/tmp -name 'rayfleet-*' -o -name 'ansible-tmp-*'") == ""
+
+
+@pytest.mark.looks
 def test_the_unit():
     unit = root("worker2", f"cat {UNIT}")
     assert "ray start --block" in unit
@@ -225,7 +231,6 @@ def test_a_hand_edit_is_put_right_and_a_drop_in_stays(site):
 
 
 @pytest.mark.cluster(SMALL)
-@pytest.mark.drill
 def test_the_roles_work_in_someone_elses_playbook(site):
     site.set("worker2", ray_labels={"models": "yes"})
     before = starts(*SMALL.hosts)

@@ -1,5 +1,7 @@
 """Machines in memory, the cluster that they form, and the faults that can befall a run."""
 
+import importlib
+import inspect
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -132,6 +134,8 @@ class World:
         return alike and is_sound and process.token == head.token
 
     def call(self, name, call, arguments):
+        real = getattr(importlib.import_module(f"module_utils.calls.{call}"), call)
+        inspect.signature(real).bind(**arguments)  # or a real host would refuse them
         machine = self[name]
         if not machine.is_on:
             raise LostError(f"{name} is off")
