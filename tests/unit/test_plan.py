@@ -160,7 +160,10 @@ def test_what_a_host_may_come_to_import_is_compiled(bare):
     bare.shared["ray_tls"] = True
     assert "cryptography" not in uncompiled()
     bare.shared |= {"ray_tls": False, "ray_pip_packages": ["PyArrow"]}
-    assert uncompiled() & {"ray/data", "ray/serve", "google/auth"} == {"ray/serve"}
+    tools = {"pip", "virtualenv", "distlib", "python_discovery"}
+    assert uncompiled() == {*tools, "ray/llm", "ray/serve"}
+    bare.shared["ray_pip_packages"] = ["pyarrow", "starlette"]
+    assert uncompiled() == tools
 
 
 def test_no_secret_is_in_a_diff_or_a_reason(bare):

@@ -23,7 +23,7 @@ GCS_SILENCE = 18  # a 10 s gap does no harm, and a frozen GCS is replaced within
 AGENT_WAIT = 8  # the raylet aborts after 15, which no setting changes
 TICK = 0.1
 STOPPING = "ray.service was stopped"
-# `ray` loads these for other subcommands if it can, which slows each start. None makes them fail.
+# `ray` loads these for other subcommands if it can. That slows each start, so they are blocked.
 OTHER_COMMANDS = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.serve.scripts")
 
 

@@ -1,4 +1,5 @@
 ---
+# Not on_heads.yml with a `when`, which would cost a cluster with one head two skipped tasks.
 - name: Ask each of several heads
   ansible.builtin.include_tasks: on_head.yml
   run_once: true

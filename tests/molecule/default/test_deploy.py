@@ -72,9 +72,27 @@ for name, module in list(sys.modules.items()):
     if "site-packages" in cached and "/serve/" not in cached and not os.path.exists(cached):
         print(name)
 """
+    assert ssh("worker2", "/opt/ray/current/bin/python -", stdin=script).stdout.split() == []
+
+
+@pytest.mark.looks
+def test_what_has_no_bytecode_is_a_tool_is_never_loaded_or_could_not_be_imported():
+    script = """
+import importlib.util, pathlib, ray
+site = pathlib.Path(ray.__file__).parent.parent
+for path in site.rglob("*.py"):
+    if not pathlib.Path(importlib.util.cache_from_source(path)).exists():
+        parts = path.relative_to(site).parts
+        print(*parts[: 2 if parts[0] in ("ray", "google", "pydantic") else 1], sep=".")
+"""
     python = "/opt/ray/current/bin/python"
-    assert ssh("worker2", f"{python} -", stdin=script).stdout.split() == []
     libraries = {"ray.data", "ray.rllib", "ray.serve", "ray.train", "ray.tune"}
+    assert set(ssh("worker2", f"{python} -", stdin=script).stdout.split()) == {
+        *(*libraries, "ray.llm"),
+        *("pip", "virtualenv", "distlib", "python_discovery"),
+        *("google.api_core", "google.auth", "google.oauth2", "proto", "pyasn1", "pyasn1_modules"),
+        *("cffi", "cryptography", "pycparser", "pydantic.v1"),
+    }
     for library in (*libraries, "ray.data.llm", "ray.serve.llm"):  # the ways into ray.llm
         done = ssh("worker2", f"{python} -c 'import {library}'", expect=1)
         assert re.search("ImportError|ModuleNotFoundError", done.stderr)
