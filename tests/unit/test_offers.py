@@ -1,11 +1,14 @@
 """The resources that a node offers while its host has something."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rayfleet._host import offers
 from rayfleet._host.node.resizer import Resizer
 from rayfleet._host.offers import AMOUNT, SetOffers
+from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
 from tests.unit.model.site import Site
 
@@ -58,3 +61,18 @@ def test_a_supervisor_that_reads_only_the_live_change_gets_offers_and_totals(sit
     assert live_change(machine).items() >= {MINILM: AMOUNT, "slots": 2}.items()
     machine.do(SetOffers("files", []))
     assert (live_change(machine)["slots"], MINILM in live_change(machine)) == (2, False)
+
+
+def test_a_run_and_a_daemon_that_write_at_once_lose_nothing(site):
+    def keep_offering():
+        for count in range(100):
+            offers.put("files", [f"data{count}"])
+
+    machine = site.world["w1"]
+    with machine.entered(), ThreadPoolExecutor() as pool:
+        daemon, ledger = pool.submit(keep_offering), Ledger.load()
+        for slots in range(100):
+            offers.SetTotals({"slots": slots}).run(ledger)
+            assert live_change(machine)["slots"] == slots
+        daemon.result()
+    assert live_change(machine) == {"slots": 99, "rayfleet/files/data99": AMOUNT}

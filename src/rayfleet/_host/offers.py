@@ -55,10 +55,11 @@ def put(kind: Kind, names: Collection[str]) -> None:
 
 def _copy_to_the_live_change() -> None:
     """A node that has run since before `layout.OFFERS` was known reads only resize.json."""
-    before = Resize.read(disk.read_text(layout.RESIZE)) or Resize({})
-    after = Resize(declared(before.resources) | current())
-    if after != before and disk.exists(layout.STARTED):
-        with suppress(OSError):  # a daemon's sandbox lacks the folder if the node started later
+    # A daemon's sandbox lacks the folder if the node started later.
+    with suppress(OSError), disk.sole_writer(layout.RESIZE):
+        before = Resize.read(disk.read_text(layout.RESIZE)) or Resize({})
+        after = Resize(declared(before.resources) | current())
+        if after != before and disk.exists(layout.STARTED):
             disk.write(layout.RESIZE, after.to_json(), 0o644)
 
 
@@ -83,4 +84,5 @@ class SetTotals(Action):
 
     def run(self, ledger: Ledger) -> None:
         ledger.claim(layout.RESIZE)
-        disk.write(layout.RESIZE, Resize({**self.totals, **current()}).to_json(), 0o644)
+        with disk.sole_writer(layout.RESIZE):
+            disk.write(layout.RESIZE, Resize({**self.totals, **current()}).to_json(), 0o644)

@@ -53,7 +53,8 @@ class PutCatalog(Action):
     def run(self, ledger: Ledger) -> None:
         ledger.claim(layout.FILES_STATE)
         disk.at(layout.FILES_STATE).mkdir(exist_ok=True)
-        disk.write(layout.CATALOG, self.catalog.to_json(), 0o644)
+        with disk.sole_writer(layout.CATALOG):
+            disk.write(layout.CATALOG, self.catalog.to_json(), 0o644)
 
 
 @dataclass(frozen=True)

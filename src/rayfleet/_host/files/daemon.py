@@ -73,10 +73,16 @@ class Daemon:
         client = Client(self._host, self._store, self._trust)
         while True:
             later = self._host in self._catalog.hosts and client.later_catalog(self._catalog)
-            if later and later.serial > (status.catalog() or self._catalog).serial:
+            if later:
                 with suppress(OSError):  # as on a full disk; it is tried again
-                    disk.write(layout.CATALOG, later.to_json(), 0o644)
+                    self._adopt(later)
             time.sleep(ASKING)
+
+    def _adopt(self, later: Catalog) -> None:
+        """Keeps a peer's catalog, unless a run has just brought this one or a later one."""
+        with disk.sole_writer(layout.CATALOG):
+            if later.serial > (status.catalog() or self._catalog).serial:
+                disk.write(layout.CATALOG, later.to_json(), 0o644)
 
     def _doubt(self) -> None:
         for keeper in list(self._keepers.values()):

@@ -136,6 +136,17 @@ def locked(path: str, *, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def sole_writer(path: str) -> Iterator[None]:
+    """Has a run and a daemon take turns at a file that both of them read and replace."""
+    folder = os.open(at(path).parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+@contextmanager
 def as_service() -> Iterator[None]:
     """Has root act as the service's user, in folders where jobs could lay links for it."""
     os.setegid(grp.getgrnam("ray").gr_gid)
