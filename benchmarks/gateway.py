@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts, ssh
+from benchmarks.rig import Rig, Row, Stopwatch, bare_hosts
 from lab.caller import Orders, Tally
 from lab.gateway import KEYS, LAPTOP, URL, calling, cut_power, restore_power, variables
 from lab.heads import HEADS
@@ -52,7 +52,7 @@ def _power_cut(rig: Rig, orders: Orders, host: str) -> Row:
     roles = {
         "the lead": report.leader == host,
         "the address": host in report.gateways and report.gateways[host].has_address,
-        "a replica": host in replicas,
+        f"a replica, of {len(replicas)} hosts that have one": host in replicas,
     }
     with calling(orders) as tally:
         cut_power(host)
@@ -90,8 +90,8 @@ def throughput(rig: Rig) -> Iterator[Row]:
 def _throughput(rig: Rig, orders: Orders) -> Row:
     """Both ways lead to the same proxies. They take short turns, as the machine's speed drifts."""
     watch, busy = Stopwatch(), replace(orders, callers=24, pause=0)
-    with_proxy = (n for n, host in enumerate(_HOSTS) if ":8000 " in ssh(host, "ss -Hltn"))
-    direct = replace(busy, urls=[f"http://10.77.0.{10 + n}:8000/echo" for n in with_proxy])
+    with_a_replica = map(_HOSTS.index, _report(rig).apps["echo"].replicas["Echo"])
+    direct = replace(busy, urls=[f"http://10.77.0.{10 + n}:8000/echo" for n in with_a_replica])
     for _ in range(len(rig.rounds) * _TURNS):
         for name, way in (("gateway", busy), ("direct", direct)):
             with calling(way) as tally:

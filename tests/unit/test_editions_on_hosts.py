@@ -76,6 +76,13 @@ ON_ITS_HOSTS = {"rayfleet/host": "in(w1,w2)"}
         ),
         (NAMED, {"label_selector": {"a": "b"}}, "", {"label_selector": ON_ITS_HOSTS | {"a": "b"}}),
         (NAMED, {"scheduling_strategy": object()}, "", {}),
+        (NAMED, {"scheduling_strategy": SimpleNamespace(soft=False)}, "", {}),
+        (
+            NAMED,
+            {"scheduling_strategy": SimpleNamespace(soft=True)},
+            "",
+            {"label_selector": ON_ITS_HOSTS},
+        ),
         (NAMED, {}, "ServeController", {"runtime_env": {KEY: NEW}}),
         (None, {}, "", {}),
         (None, {"runtime_env": {}}, "ServeController", {}),
@@ -135,7 +142,12 @@ EXTENDED = """
 import json, sys
 import ray, ray.util.client.server.proxier as proxier
 from ray._private.runtime_env import pip, plugin, uv, virtualenv_utils
+from ray.serve._private import deployment_scheduler, proxy
+from ray.serve._private.request_router import request_router
 wrapped = [
+    deployment_scheduler.DeploymentScheduler._schedule_replica,
+    proxy.HTTPProxy._get_health_or_routes_reponse,
+    request_router.LocalityMixin._update_colocated_replica_ids_with_replicas,
     ray._private.worker.connect, ray.remote_function.RemoteFunction._remote,
     ray.actor.ActorClass._remote, ray.util.placement_group, pip.PipPlugin.get_uris,
     uv.UvPlugin.get_uris, proxier.ProxyManager.start_specific_server,
@@ -156,4 +168,4 @@ def test_a_python_started_through_the_link_leaves_it_and_extends_the_real_ray(tm
     (site / HOOK).write_text(hook.replace(layout.CODE, str(tmp_path / "code.zip")))
     (site / "with-ray.pth").write_text(str(next(Path(sys.prefix).glob("lib/*/site-packages"))))
     printed = subprocess.check_output([tmp_path / "current/bin/python", "-I", "-c", EXTENDED])
-    assert json.loads(printed) == [str(tmp_path / "env"), [True] * 8, [KEY]]
+    assert json.loads(printed) == [str(tmp_path / "env"), [True] * 11, [KEY]]

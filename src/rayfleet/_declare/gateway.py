@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # the specs have fields of this module's types
     from rayfleet._declare.spec import Fleet, NodeSpec, Settings
 
 DASHBOARD_ROUTE, STATUS_ROUTE = "/ray", "/status"
+_CHECKS_PER_SECOND = 200  # of the health of proxies, by one gateway
 SHORTEST_KEY = 24
 _FIRST_THAT_HIDES_SECRETS = "2.61.0"
 _HIDING = "RAY_DASHBOARD_REDACT_RUNTIME_ENV"
@@ -162,6 +163,11 @@ def routes(settings: "Settings") -> dict[str, str]:
     configs = {name: app.serve for name, app in sorted(settings.apps.items()) if app.serve}
     prefixes = {name: config.get("route_prefix", "/") for name, config in configs.items()}
     return {name: prefix for name, prefix in prefixes.items() if prefix}
+
+
+def health_check_seconds(settings: "Settings", hosts: int) -> int:
+    """How often a gateway checks a proxy. It checks each for itself, and once for each app."""
+    return 1 + hosts * (1 + len(routes(settings))) // _CHECKS_PER_SECOND
 
 
 def holders(settings: "Settings", *rights: str) -> list[str]:

@@ -21,7 +21,7 @@ from rayfleet._host.gateway import loading
 from rayfleet._host.gateway.observing import FindGateway
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
-from rayfleet._host.wire.gateway import Gateway
+from rayfleet._host.wire.gateway import NEARBY, Gateway
 
 TOKEN = "the-token-of-the-cluster-0123456789"
 RIGHTS = {"ann": "view", "bob": "submit", "cat": "apps", "dan": "app:shop", "eve": "app:home"}
@@ -51,6 +51,7 @@ class Upstream:
     def __init__(self, address, port):
         self.address, self.port = address, port
         self.calls, self.is_draining, self.go_on = [], False, threading.Event()
+        self.has_replicas_of = {*ROUTES}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._runner = None
@@ -81,7 +82,8 @@ class Upstream:
 
     async def _answer(self, request):
         if request.path == "/-/healthz":
-            return web.Response(status=503 if self.is_draining else 200)
+            lacks_the_app = request.query.get(NEARBY) not in {None, *self.has_replicas_of}
+            return web.Response(status=503 if self.is_draining or lacks_the_app else 200)
         if request.headers.get("Upgrade") == "websocket":
             return await self._echo(request)
         body = await request.read()

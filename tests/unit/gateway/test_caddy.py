@@ -229,6 +229,21 @@ def test_only_healthy_proxies_get_requests(head):
     assert used() == {"127.0.0.1"}
 
 
+def test_a_request_goes_to_a_host_with_a_replica_and_else_to_any_proxy(head):
+    def used(path):
+        answers = [head.ask("cat", path, "POST", b"body").said for _ in range(30)]
+        assert {(answer["path"], answer["bytes"]) for answer in answers} == {(path, 4)}
+        return {answer["at"] for answer in answers}
+
+    first, second = head.proxies
+    first.has_replicas_of, second.has_replicas_of = {"shop"}, {"till"}
+    until(lambda: (used("/shop"), used("/shop/till")) == ({first.address}, {second.address}))
+    assert used("/of-no-replica") == {first.address, second.address}
+    first.stop()
+    assert used("/shop") == {second.address}
+    assert head.ask("ann", "/shop").status == 403
+
+
 def test_a_request_waits_while_no_proxy_is_up(head):
     for proxy in head.proxies:
         proxy.stop()
@@ -240,12 +255,22 @@ def test_a_request_waits_while_no_proxy_is_up(head):
         assert waiting.result().said["bytes"] == 4
 
 
+@pytest.mark.parametrize("other_has", [{"shop"}, set()])
 @pytest.mark.parametrize(
     ("method", "body", "is_sent_again"),
     [("GET", None, True), ("GET", b"x", False), ("POST", b"x", False), ("POST", None, False)],
 )
-def test_what_may_have_run_is_sent_again_only_if_it_only_reads(head, method, body, is_sent_again):
+def test_what_may_have_run_is_sent_again_only_if_it_only_reads(
+    head, method, body, is_sent_again, other_has
+):
     dying, other = head.proxies
+    other.has_replicas_of = other_has
+    until(
+        lambda: (
+            other_has or {head.ask("cat", "/shop").said["at"] for _ in range(30)} == {dying.address}
+        )
+    )
+    dying.calls.clear()
     path = f"/shop?dies={dying.address}"
     while not dying.calls:
         other.calls.clear()

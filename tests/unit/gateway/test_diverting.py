@@ -42,9 +42,11 @@ def proxies(monkeypatch):
     return proxies
 
 
-@pytest.mark.parametrize(("busy_until", "returns_at"), [(0, 4), (9, 9), (100, 19)])
+@pytest.mark.parametrize(
+    ("check_seconds", "busy_until", "returns_at"), [(1, 0, 4), (1, 9, 9), (1, 100, 19), (10, 0, 13)]
+)
 def test_the_leaders_proxies_get_time_to_finish_and_recover_by_themselves(
-    proxies, monkeypatch, busy_until, returns_at
+    proxies, monkeypatch, check_seconds, busy_until, returns_at
 ):
     def sleep(seconds):
         clock.now += seconds
@@ -52,7 +54,7 @@ def test_the_leaders_proxies_get_time_to_finish_and_recover_by_themselves(
 
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, sleep=sleep)
     monkeypatch.setattr(diverting, "time", clock)
-    diverting.Divert("192.0.2.10").run()
+    diverting.Divert("192.0.2.10", check_seconds).run()
     assert clock.now == pytest.approx(returns_at, abs=0.3)
     assert [node for node, proxy in proxies.items() if proxy.is_healthy] == ["h2"]
     sleep(40)
@@ -64,4 +66,4 @@ def test_a_failure_to_lead_them_away_does_not_hold_up_the_handover(monkeypatch):
         raise programs.HostError("Traceback\nValueError: Serve does not run")
 
     monkeypatch.setattr(programs, "run_under", fail)
-    assert diverting.DivertCallers("192.0.2.10").run(None).text.endswith("Serve does not run")
+    assert diverting.DivertCallers("192.0.2.10", 1).run(None).text.endswith("Serve does not run")

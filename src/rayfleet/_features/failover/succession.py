@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rayfleet._change.phases import Gate, Outage, Phase
 from rayfleet._change.succession import Succession
+from rayfleet._declare.gateway import health_check_seconds
 from rayfleet._declare.spec import Fleet
 from rayfleet._features.failover.verifying import complaint, ready_among
 from rayfleet._findings import Code, Finding, RefusalError
@@ -96,5 +97,6 @@ class SeveralHeads(Succession):
     def _diverting(self) -> list[Action]:
         """Has the gateways stop using the leader's proxy, which ends with the lead."""
         if self._leader and self._seen.listed and self.fleet.settings.closes_proxies:
-            return [DivertCallers(self._seen.listed.addresses[self._leader])]
+            interval = health_check_seconds(self.fleet.settings, len(self.fleet.members))
+            return [DivertCallers(self._seen.listed.addresses[self._leader], interval)]
         return []

@@ -8,17 +8,33 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from rayfleet._declare.gateway import DASHBOARD_ROUTE, STATUS_ROUTE, holders, routes
+from rayfleet._declare.gateway import (
+    DASHBOARD_ROUTE,
+    STATUS_ROUTE,
+    health_check_seconds,
+    holders,
+    routes,
+)
 from rayfleet._declare.spec import Settings
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.apps import HTTP_DEFAULTS
-from rayfleet._host.wire.gateway import PEM_MARK, STATE_PATH, SUBMISSIONS_PATH, TAG_MARK, Gateway
+from rayfleet._host.wire.gateway import (
+    NEARBY,
+    PEM_MARK,
+    STATE_PATH,
+    SUBMISSIONS_PATH,
+    TAG_MARK,
+    Gateway,
+)
 
 Json = dict[str, Any]
 
 KEY_HEADER = "X-Rayfleet-Key"
 _KEY = "{http.vars.key}"
-_HOSTS_PER_SECOND = 100  # whose proxies one gateway checks
+_PLAIN_READ = {
+    "method": ["GET", "HEAD", "OPTIONS"],
+    "header": {"Content-Length": None, "Transfer-Encoding": None},
+}
 
 # What `view` may get of the dashboard. Ray's other answers may hold a job's secrets, as its own
 # logs and its debugging dumps do, or act on the cluster, as its profilers do.
@@ -197,28 +213,47 @@ def _apps(site: Site) -> Iterator[Json]:
     settings = site.settings
     yield _refusal(site, ["apps"], _path_is("/-/routes"))
     # As in Serve, the longest route that fits decides. In a group, only the first match counts.
-    for name, route in sorted(routes(settings).items(), key=lambda app: -len(app[1])):
-        guard = {"handler": "subroute", "routes": [_refusal(site, ["apps", f"app:{name}"])]}
-        yield {**_route(guard, when=_path_under(route)), "group": "apps"}
+    apps = sorted(routes(settings).items(), key=lambda app: -len(app[1]))
+    for name, route in apps:
+        guard = _refusal(site, ["apps", f"app:{name}"])
+        steps = {"handler": "subroute", "routes": [guard, _route(_beside_a_replica(site, name))]}
+        yield {**_route(steps, when=_path_under(route)), "group": "apps"}
     yield {**_route({"handler": "subroute", "routes": [_refusal(site, ["apps"])]}), "group": "apps"}
-    if not settings.serves:
+    if settings.serves:
+        yield _route(_to_proxies(site, "/-/healthz"))
+    else:
         yield _route(_answer(404, "This cluster has no Serve app."))
-        return
+
+
+def _beside_a_replica(site: Site, app: str) -> Json:
+    """Tries the hosts that have a replica. What they do not take goes on to the next route."""
+    proxy = _to_proxies(site, f"/-/healthz?{NEARBY}={app}")
+    proxy["load_balancing"] |= {"try_duration": 0, "try_interval": 0, "retries": 2}
+    was_not_sent = {
+        "vars_regexp": {"{http.error.message}": {"pattern": "^(no upstreams available|dial tcp )"}}
+    }
+    may_have_run = {"not": [was_not_sent, _PLAIN_READ]}
+    failed = _route(_answer("{http.error.status_code}", _NO_ANSWER), when=may_have_run)
+    return {"handler": "subroute", "routes": [_route(proxy)], "errors": {"routes": [failed]}}
+
+
+def _to_proxies(site: Site, health_check: str) -> Json:
+    settings = site.settings
     proxies = [f"{address}:{site.ports['serve_http']}" for address in site.hosts]
-    interval = 1 + len(proxies) // _HOSTS_PER_SECOND
     # A connection that Serve closes as a request sets out would fail that request.
     idle = {**HTTP_DEFAULTS, **settings.serve_http_options}["keep_alive_timeout_s"] / 2
-    proxy = _proxy(proxies, _without_the_key(), idle_seconds=idle)
-    proxy["health_checks"] = {
-        "active": {"uri": "/-/healthz", "interval": f"{interval}s", "timeout": "2s"},
-        "passive": {"fail_duration": "1s"},
+    interval = f"{health_check_seconds(settings, len(proxies))}s"
+    return {
+        **_proxy(proxies, _without_the_key(), idle_seconds=idle),
+        "health_checks": {
+            "active": {"uri": health_check, "interval": interval, "timeout": "2s"},
+            "passive": {"fail_duration": "1s"},
+        },
     }
-    yield _route(proxy)
 
 
 def _proxy(upstreams: Sequence[str], headers: Json, idle_seconds: float = 30) -> Json:
     """A request that has not been sent waits for an upstream. Only a plain read is sent twice."""
-    has_no_body = {"Content-Length": None, "Transfer-Encoding": None}
     return {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": upstream} for upstream in upstreams],
@@ -227,7 +262,7 @@ def _proxy(upstreams: Sequence[str], headers: Json, idle_seconds: float = 30) ->
             "selection_policy": {"policy": "least_conn"},
             "try_duration": "60s",
             "try_interval": "100ms",
-            "retry_match": [{"method": ["GET", "HEAD", "OPTIONS"], "header": has_no_body}],
+            "retry_match": [_PLAIN_READ],
         },
         "transport": {
             "protocol": "http",

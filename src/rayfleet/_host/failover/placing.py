@@ -12,13 +12,19 @@ from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 
 LABEL, VALUE = "rayfleet/head", "true"
+NOT_THE_HEAD = {LABEL: f"!{VALUE}"}
 _WISHES = ("num_gpus", "memory", "resources", "label_selector")
 
 
 def off_the_head(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options to add to an actor's: none if it says what it needs, or where to run."""
     asks_for_nothing = options.get("num_cpus") == 0 and not any(map(options.get, _WISHES))
-    goes_anywhere = isinstance(options.get("scheduling_strategy") or "", str)
-    if asks_for_nothing and goes_anywhere and disk.exists(layout.HEADS):
-        return {"label_selector": {LABEL: f"!{VALUE}"}}
+    if asks_for_nothing and may_run_anywhere(options) and disk.exists(layout.HEADS):
+        return {"label_selector": dict(NOT_THE_HEAD)}
     return {}
+
+
+def may_run_anywhere(options: Mapping[str, Any]) -> bool:
+    """Whether work is bound to no node or placement group. A node that it prefers is no bond."""
+    strategy = options.get("scheduling_strategy") or ""
+    return isinstance(strategy, str) or getattr(strategy, "soft", None) is True

@@ -15,8 +15,7 @@ from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Call, Remark
 
-_UNWELL_SECONDS = 40
-_TO_NOTICE, _TO_FINISH = 4, 15  # seconds
+_TO_NOTICE, _TO_FINISH, _TO_HAND_OVER = 3, 15, 21  # seconds
 
 
 @dataclass(frozen=True)
@@ -24,12 +23,15 @@ class DivertCallers(Action):
     """If this fails, the handover is still made, and cuts only the requests that are under way."""
 
     address: str
+    check_seconds: int
+    """The time between two health checks by a gateway."""
 
     def run(self, ledger: Ledger) -> Remark | None:
         options = {"env": programs.CLEAN_ENVIRONMENT, "umask": 0o007, **programs.AS_SERVICE}
         python = f"{layout.CURRENT}/bin/python"
+        divert = Divert(self.address, self.check_seconds)
         try:
-            programs.run_under(python, Divert(self.address), timeout=60, **options)
+            programs.run_under(python, divert, timeout=60 + self.check_seconds, **options)
         except programs.HostError as error:
             cause = str(error).strip().splitlines()[-1]
             return Remark(f"callers could not be led away from the leader's proxies: {cause}")
@@ -41,6 +43,7 @@ class Divert(Call[None]):
     """Runs under the cluster's Python. Returns once the proxies at this address are idle."""
 
     address: str
+    check_seconds: int
 
     def run(self) -> None:
         import ray
@@ -71,8 +74,9 @@ class Divert(Call[None]):
             node["NodeID"] for node in ray.nodes() if node["NodeManagerAddress"] == self.address
         }
         proxies = [proxy for node, proxy in by_node.items() if node in here]
-        ask_all(look_unwell, _UNWELL_SECONDS)
-        time.sleep(_TO_NOTICE)
+        to_notice = self.check_seconds + _TO_NOTICE
+        ask_all(look_unwell, to_notice + _TO_FINISH + _TO_HAND_OVER)
+        time.sleep(to_notice)
         deadline = time.monotonic() + _TO_FINISH
         while any(ask_all(requests_under_way)) and time.monotonic() < deadline:
             time.sleep(0.2)

@@ -11,11 +11,11 @@ import sys
 import time
 from typing import Any
 
-from rayfleet._host.failover.placing import off_the_head
+from rayfleet._host.failover.placing import may_run_anywhere, off_the_head
 from rayfleet._host.packages import choosing, submitting
 from rayfleet._host.wire.editions import DEFAULT, KEY, VARIABLE, name_of
 
-_HOST_LABEL = "rayfleet/host"
+HOST_LABEL = "rayfleet/host"
 _NODE_LABEL = "ray.io/node-id"
 _SECONDS_TO_KEEP = 5
 # They serve all apps on all hosts, whichever job has started them.
@@ -109,8 +109,7 @@ def changed_options(options: dict[str, Any], class_name: str = "") -> dict[str, 
     if asked:
         changed["runtime_env"] = {**(runtime_env or {}), KEY: _edition(asked, own)}
     name = name_of(asked or own or DEFAULT)
-    # Any other strategy names a node or a placement group, which is where it belongs.
-    if name != DEFAULT and isinstance(options.get("scheduling_strategy") or "", str):
+    if name != DEFAULT and may_run_anywhere(options):
         selector = dict(options.get("label_selector") or {})
         if class_name == "JobSupervisor":  # Ray would have it on the head
             selector.pop(_NODE_LABEL, None)
@@ -131,7 +130,7 @@ def _edition(asked: Any, own: str | None) -> str:
 
 def _hosts_of(name: str) -> dict[str, str]:
     """A label selector. Asking for the resource itself would make an actor hold a CPU."""
-    return {_HOST_LABEL: f"in({_offering(name, time.monotonic() // _SECONDS_TO_KEEP)})"}
+    return {HOST_LABEL: f"in({_offering(name, time.monotonic() // _SECONDS_TO_KEEP)})"}
 
 
 @functools.lru_cache(maxsize=64)

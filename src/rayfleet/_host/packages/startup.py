@@ -12,16 +12,23 @@ if TYPE_CHECKING:
 # Ray has no hook that sees every job, task and actor. So these functions of ours extend these
 # modules of Ray's, each as it is imported.
 _EXTENSIONS = {
-    "ray._private.worker": ("pinning", "extend_drivers"),
-    "ray.remote_function": ("pinning", "extend_tasks"),
-    "ray.actor": ("pinning", "extend_actors"),
-    "ray.util.placement_group": ("pinning", "extend_placement_groups"),
-    "ray.util.client.server.proxier": ("pinning", "extend_client_sessions"),
-    "ray.dashboard.modules.job.sdk": ("submitting", "extend_job_client"),
-    "ray._private.runtime_env.plugin": ("plugin", "extend_agent"),
-    "ray._private.runtime_env.pip": ("plugin", "extend_pip"),
-    "ray._private.runtime_env.uv": ("plugin", "extend_uv"),
-    "ray._private.runtime_env.virtualenv_utils": ("plugin", "extend_cloning"),
+    "ray._private.worker": ("packages.pinning", "extend_drivers"),
+    "ray.remote_function": ("packages.pinning", "extend_tasks"),
+    "ray.actor": ("packages.pinning", "extend_actors"),
+    "ray.util.placement_group": ("packages.pinning", "extend_placement_groups"),
+    "ray.util.client.server.proxier": ("packages.pinning", "extend_client_sessions"),
+    "ray.dashboard.modules.job.sdk": ("packages.submitting", "extend_job_client"),
+    "ray._private.runtime_env.plugin": ("packages.plugin", "extend_agent"),
+    "ray._private.runtime_env.pip": ("packages.plugin", "extend_pip"),
+    "ray._private.runtime_env.uv": ("packages.plugin", "extend_uv"),
+    "ray._private.runtime_env.virtualenv_utils": ("packages.plugin", "extend_cloning"),
+}
+# These reach further into Serve, and so extend only the release that they are tested with.
+_SERVE_RELEASE = "2.61."
+_SERVE_EXTENSIONS = {
+    "ray.serve._private.deployment_scheduler": ("apps.spreading", "extend_scheduler"),
+    "ray.serve._private.proxy": ("gateway.nearby", "extend_proxy"),
+    "ray.serve._private.request_router.request_router": ("gateway.nearby", "extend_routing"),
 }
 _ARCHIVE = __file__.removesuffix("/rayfleet/_host/packages/startup.py")
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
@@ -61,6 +68,13 @@ def wait_for_a_head_that_returns() -> None:
         os.environ.setdefault("RAY_gcs_rpc_server_reconnect_timeout_s", "600")
 
 
+def _extension_of(name: str) -> "tuple[str, str] | None":
+    """Our module and its function that extend a module of Ray's."""
+    if name in _SERVE_EXTENSIONS and sys.modules["ray"].__version__.startswith(_SERVE_RELEASE):
+        return _SERVE_EXTENSIONS[name]
+    return _EXTENSIONS.get(name)
+
+
 class _Extender:
     def find_spec(self, name: str, path: "Sequence[str] | None", *_: object) -> "ModuleSpec | None":
         if name == "ray":
@@ -68,7 +82,7 @@ class _Extender:
 
             use_archive(_ARCHIVE)  # or each of Ray's workers would compile our extensions
             wait_for_a_head_that_returns()  # Ray reads its settings as it is imported
-        if name not in _EXTENSIONS:
+        if not (extension := _extension_of(name)):
             return None
         from importlib import import_module
         from importlib.machinery import PathFinder
@@ -76,11 +90,11 @@ class _Extender:
         if not (spec := PathFinder.find_spec(name, path)):
             return None
         loader: Any = spec.loader
-        load, (ours, function) = loader.exec_module, _EXTENSIONS[name]
+        load, (ours, function) = loader.exec_module, extension
 
         def load_and_extend(module: object) -> None:
             load(module)
-            getattr(import_module(f"{__package__}.{ours}"), function)(module)
+            getattr(import_module(f"rayfleet._host.{ours}"), function)(module)
 
         loader.exec_module = load_and_extend
         return spec

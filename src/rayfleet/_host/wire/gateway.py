@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from rayfleet._host.wire.records import Stored
 
 STATE_PATH, SUBMISSIONS_PATH = "/-/state", "/-/submissions"
+NEARBY = "nearby"
+"""In the query of a proxy's health check, the app that its host must have a replica of."""
 # In Caddy's config, these stand for what only the host has.
 PEM_MARK, TAG_MARK = "<the key and its chain>", "<the name of the certificate>"
 
