@@ -28,7 +28,7 @@ class _LargeWorld(World):  # type: ignore[misc]
         answer: str = super().call(name, request)
         if isinstance(call := messages.decode(request), Apply):
             self.is_settled = False
-        if isinstance(call, Observe | ReadCluster):
+        if isinstance(call, Observe) or (isinstance(call, ReadCluster) and not call.about):
             self.answers[name][type(call).__name__] = messages.decode(answer)
         return answer
 

@@ -123,7 +123,7 @@ def write_inventory(folder: Path, variables: ByHost, answers: ByHost) -> Path:
     folder.mkdir()
     hosts = {}
     for name, own in variables.items():
-        for call, answer in answers[name].items():
+        for call, answer in _with_those_about_one_host(answers[name]).items():
             result = json.dumps({"answer": messages.encode(answer)})
             (folder / f"{name}.{call}").write_text(result)
         hosts[name] = {**own, "simulated_answer": str(folder / name)}
@@ -136,6 +136,13 @@ def write_inventory(folder: Path, variables: ByHost, answers: ByHost) -> Path:
     }
     (folder / "hosts.json").write_text(json.dumps(groups))
     return folder / "hosts.json"
+
+
+def _with_those_about_one_host(answers: Mapping[str, object]) -> dict[str, object]:
+    """Adds what a head answers when it is asked about each worker alone."""
+    if not isinstance(cluster := answers.get("ReadCluster"), Cluster):
+        return dict(answers)
+    return {**answers, **{f"ReadCluster.{n.name}": cluster.about([n.name]) for n in cluster.nodes}}
 
 
 class Backlog:

@@ -9,6 +9,7 @@ from typing import Self
 from ansible.plugins.connection import ConnectionBase
 
 from rayfleet._host.calls.apply import Apply, Outcome
+from rayfleet._host.calls.read_cluster import ReadCluster
 from rayfleet._host.wire import messages
 
 DOCUMENTATION = """
@@ -39,6 +40,8 @@ class Connection(ConnectionBase):  # type: ignore[misc]
         request = re.search(rb'"call": "([\w+/=]+)"', in_data)
         call = messages.decode(b64decode(request[1]).decode()) if request else None
         kept = Path(f"{self.get_option('answer')}.{type(call).__name__ if call else 'Observe'}")
+        if isinstance(call, ReadCluster) and len(call.about) == 1:
+            kept = Path(f"{kept}.{call.about[0]}")
         if kept.exists():
             return 0, kept.read_bytes(), b""
         answer = Outcome() if isinstance(call, Apply) else None

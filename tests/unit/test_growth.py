@@ -81,13 +81,22 @@ def test_a_worker_that_restarts_in_its_turn_has_the_same_tasks_in_a_fleet_of_any
 def test_phases_that_share_no_host_are_the_batches_of_one_play():
     phases = [["h", "a", "b", "c"], ["b"], ["a", "c"], ["h"], ["h"], ["a", "h"]]
     assert share_out(phases) == {
-        "first": Play(["h", "a", "b", "c"], rounds=1),
-        "in turn": Play(["b", "a", "c", "h"], [1, 2, 1], rounds=1),
-        "last": Play(["h", "a"], rounds=2),
+        "first": Play("h,a,b,c", rounds=1),
+        "in turn": Play("b,a,c,h", [1, 2], rounds=1),
+        "last": Play("h,a", rounds=2),
     }
+
+
+@pytest.mark.parametrize(
+    ("sizes", "serial"),
+    [([1] * 9, [1]), ([3, 3, 3, 2], [3]), ([2, 1, 2, 2], [2, 1, 2]), ([3, 1, 1], [3, 1])],
+)
+def test_a_play_names_no_size_that_ansible_would_repeat_by_itself(sizes, serial):
+    phases = [[f"host{batch}-{n}" for n in range(size)] for batch, size in enumerate(sizes)]
+    assert Play.in_turn(phases).serial == serial
 
 
 def test_a_play_with_no_phases_has_no_hosts():
     assert share_out([]) == {"first": Play()}
     assert share_out([["a"], ["b"]])["last"] == Play()
-    assert share_out([["a"], ["a", "b"]]) == {"first": Play(["a", "b"], rounds=2)}
+    assert share_out([["a"], ["a", "b"]]) == {"first": Play("a,b", rounds=2)}

@@ -54,6 +54,8 @@ DIFF = Slot[Diff]("diff")
 INVOLVED = HostSet("involved")
 WAY = Slot[Way]("way")
 PROGRESS: dict[Way, Slot[Progress]] = {"forward": Slot("forward"), "back": Slot("back")}
+FLEET = Slot[Fleet]("fleet")
+"""That of `RUN`, which loads a host only when it is looked at."""
 DUE = Slot[Sequence[Action]]("due")
 OUTCOME = Slot[Outcome]("outcome")
 

@@ -9,29 +9,38 @@ from dataclasses import dataclass
 
 from rayfleet._ansible.store import Slot
 
-_NO_HOST = ("!all",)
+_NO_HOST = "!all"
 
 Hosts = Sequence[str]
 
 
 @dataclass(frozen=True)
 class Play:
-    """The plain values that the play of `_change.yml` sees as `__ray_play`."""
+    """The plain values that the play of `_change.yml` sees as `__ray_play`.
 
-    hosts: Hosts = _NO_HOST
+    Ansible renders them again for each batch, so they must not be long lists.
+    """
+
+    hosts: str = _NO_HOST
+    """Their names, with commas."""
     serial: Sequence[int] = ()
-    """The sizes of its batches. With none, all its hosts are one batch."""
+    """The sizes of its batches; the last one repeats. With none, all its hosts are one batch."""
     rounds: int = 0
     """How many phases each batch goes through."""
 
     @classmethod
     def together(cls, phases: Sequence[Hosts]) -> "Play":
-        hosts = list(dict.fromkeys(host for hosts in phases for host in hosts))
-        return cls(hosts or _NO_HOST, rounds=len(phases))
+        hosts = dict.fromkeys(host for hosts in phases for host in hosts)
+        return cls(",".join(hosts) or _NO_HOST, rounds=len(phases))
 
     @classmethod
     def in_turn(cls, phases: Sequence[Hosts]) -> "Play":
-        return cls([host for hosts in phases for host in hosts], list(map(len, phases)), rounds=1)
+        sizes = list(map(len, phases))
+        if sizes[-1] < sizes[-2]:  # the hosts that are left
+            sizes.pop()
+        while len(sizes) > 1 and sizes[-1] == sizes[-2]:
+            sizes.pop()
+        return cls(",".join(host for hosts in phases for host in hosts), sizes, rounds=1)
 
 
 PLAYS = Slot[Play]("plays")

@@ -1,10 +1,12 @@
 """The two steps of the loop over phases: hosts do what is due, and the head sees how that went."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rayfleet._ansible import errands, handed, leasing, plays, store
 from rayfleet._ansible.handed import Way
+from rayfleet._ansible.shelves import ShelvedList, ShelvedMap
 from rayfleet._ansible.step import Result, Step
 from rayfleet._host.calls.apply import Outcome
 from rayfleet._host.wire.messages import Remark
@@ -22,7 +24,10 @@ def begin(step: Step, progress: Progress, way: Way, *, plans_again: bool = False
     handed.INVOLVED.set(in_play if plans_again else involved)
     handed.WAY.put(way)
     handed.tell_tasks(rounds=len(progress.phases), plans_again=plans_again)
-    _hand_out(step, progress, way)
+    if progress.phases:
+        fleet = step.current.fleet
+        handed.FLEET.put(replace(fleet, nodes=ShelvedMap("nodes", fleet.nodes)))
+    _hand_out(step, replace(progress, phases=ShelvedList(f"{way}-phases", progress.phases)), way)
 
 
 def leave_to_plays(step: Step, phases: Sequence[Collection[str]]) -> None:
@@ -72,7 +77,7 @@ def act(step: Step) -> Result:
 
 def advance(step: Step) -> Result:
     leasing.require(step)
-    way, fleet = handed.WAY.take(), step.current.fleet
+    way, fleet = handed.WAY.take(), handed.FLEET.take()
     progress, outcomes = handed.PROGRESS[way].take(), handed.OUTCOME.get_all()
     if fleet.head in progress.due and fleet.head not in outcomes:  # it is not in the play
         outcomes[fleet.head] = _carry_out(step)

@@ -36,7 +36,8 @@ def judge(head: Head, phase: Phase, settle: float, version: str | None) -> Repor
         yield from _unsteady(Look(head.fleet, cluster, names), phase)
 
     if gate is Gate.AS_DECLARED:
-        return head.compare(names, settle, names, _finding(head, names, not_as_declared))
+        judged = _finding(head, names, not_as_declared)
+        return head.compare(names, settle, names, judged, is_about_them_alone=not phase.services)
     if gate is Gate.APPS_HEALTHY:
         return head.compare(names, settle, judge=lambda cluster: _on_apps(head, cluster, names))
     if gate is Gate.LED:
@@ -53,7 +54,8 @@ def judge(head: Head, phase: Phase, settle: float, version: str | None) -> Repor
             message = f"runs Ray {cluster.ray_version}, not {version}"
             yield Finding(Code.VERSION_DRIFT, head.fleet.head, message, "Run the site playbook.")
 
-    return head.compare(names, _AFTER_A_BOOT * settle, names, _finding(head, names, not_alive))
+    wait, judged = _AFTER_A_BOOT * settle, _finding(head, names, not_alive)
+    return head.compare(names, wait, names, judged, is_about_them_alone=not phase.services)
 
 
 Finder = Callable[[Cluster, Report], Iterator[Finding]]

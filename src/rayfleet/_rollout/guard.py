@@ -1,6 +1,6 @@
 """What an outage would end, and whether it may. A guard that does not know refuses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -53,6 +53,8 @@ class Circumstances:
 class Guard:
     head: Head
     circumstances: Circumstances
+    about: Collection[str] = ()
+    """The only hosts that it will be asked about, if that is known."""
 
     @classmethod
     def of(cls, head: Head, hosts: Mapping[str, Host]) -> Self:
@@ -72,7 +74,7 @@ class Guard:
         if not self.circumstances.has_head:
             return NO_WORK
         try:
-            answer = self.head.answer(work=True)
+            answer = self.head.answer(work=True, about=self.about)
         except RefusalError as refusal:
             return Unknown(refusal.findings[0].message)
         if not isinstance(answer, NoAnswer):

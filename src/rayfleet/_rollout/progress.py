@@ -57,7 +57,8 @@ class Progress:
             outcome = outcomes.get(host) or Outcome(
                 failure="it dropped out of this run", is_lost=True
             )
-            self.answers.by_host.setdefault(host, []).extend(outcome.answers)
+            if outcome.answers:
+                self.answers.by_host.setdefault(host, []).extend(outcome.answers)
             if finding := _failure(host, outcome, phase):
                 self.failures[host] = finding
                 self.stopped |= host not in phase.dispensable
@@ -78,7 +79,9 @@ class Progress:
 
     def _pass_guard(self, guard: Guard) -> None:
         if self.phase and self.due:
-            self.refusal = list(guard.check(self.phase.guard))
+            outage = self.phase.guard
+            about = () if outage.everything else outage.hosts
+            self.refusal = list(replace(guard, about=about).check(outage))
             self.stopped = bool(self.refusal)
 
 

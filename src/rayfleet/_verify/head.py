@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, RefusalError
 from rayfleet._host.calls.read_cluster import ReadCluster
+from rayfleet._host.wire import layout
 from rayfleet._host.wire.cluster import Cluster, NoAnswer
 from rayfleet._host.wire.messages import Call
 from rayfleet._report import Report
@@ -37,13 +38,22 @@ class Head:
     clock: Clock = time
 
     def answer(
-        self, probe: Collection[str] = (), *, work: bool = False, last_try: bool = True
+        self,
+        probe: Collection[str] = (),
+        *,
+        work: bool = False,
+        last_try: bool = True,
+        about: Collection[str] = (),
     ) -> Cluster | NoAnswer:
-        call = ReadCluster(work, list(probe), _PROBE_SECONDS, last_try)
+        """With `about`, only those hosts matter. If all are workers, the answer is brief."""
+        workers = list(about) if {layout.HEAD_NODE, *self.fleet.heads}.isdisjoint(about) else []
+        call = ReadCluster(work, list(probe), _PROBE_SECONDS, last_try, workers)
         return self.call(call, _READ_SECONDS + call.further_seconds)
 
-    def read(self, probe: Collection[str] = (), *, last_try: bool = True) -> Cluster:
-        answer = self.answer(probe, last_try=last_try)
+    def read(
+        self, probe: Collection[str] = (), *, last_try: bool = True, about: Collection[str] = ()
+    ) -> Cluster:
+        answer = self.answer(probe, last_try=last_try, about=about)
         if isinstance(answer, NoAnswer):
             raise RefusalError(reports.head_failure(self.fleet.head, answer))
         return answer
@@ -61,11 +71,15 @@ class Head:
         wait: float,
         probe: Collection[str] = (),
         judge: Callable[[Cluster], Report] | None = None,
+        *,
+        is_about_them_alone: bool = False,
     ) -> Report:
         """Polls until the report on these hosts has no error, or the time is up."""
         for waited in self.tries():
+            is_last = waited >= wait  # a report that the user may get to see tells of all
+            about = names if is_about_them_alone and not is_last else ()
             try:
-                cluster = self.read(probe, last_try=waited >= wait)
+                cluster = self.read(probe, last_try=is_last, about=about)
             except RefusalError as refusal:
                 report = reports.unchecked_report(self.fleet, names, *refusal.findings)
             else:

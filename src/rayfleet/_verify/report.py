@@ -69,9 +69,8 @@ def live_report(
     chosen = set(names)
     hosts, due = {}, []
     findings: list[Finding] = []
-    for name, spec in fleet.nodes.items():
-        if name not in chosen:
-            continue
+    for name in filter(chosen.__contains__, fleet.nodes):
+        spec = fleet.nodes[name]
         live = compare.live_of(records[name])
         declared = spec.declared(hardware_from_labels(live.labels) if live else {})
         note = status_notes.note_on(name, live, cluster)

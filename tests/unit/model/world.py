@@ -265,7 +265,7 @@ class World:
             apps=self._apps(machine, self[self.election.leader] if heads.leader else machine),
             heads=heads,
             gateways=self._gateways(machine),
-        )
+        ).about(asked.about)
 
     def _gateways(self, machine):
         if not (listed := Gateway.read(machine.text(layout.GATEWAY))):

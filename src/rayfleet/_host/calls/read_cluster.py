@@ -35,6 +35,8 @@ class ReadCluster(Call[Union[Cluster, NoAnswer]]):
     probe_seconds: int = 0
     last_try: bool = True
     """Whether to probe although some of those nodes are not there yet."""
+    about: Sequence[str] = ()
+    """If any workers are named, the answer may leave out the other hosts."""
 
     @property
     def further_seconds(self) -> int:
@@ -67,7 +69,7 @@ class ReadCluster(Call[Union[Cluster, NoAnswer]]):
             apps=apps.with_this_head(found.apps, is_standby=failover.is_standby(heads)),
             heads=heads,
             gateways=_gateways(),
-        )
+        ).about(self.about)
 
     def _ask(self, ip: str, port: int) -> Cluster | NoAnswer:
         address = f"{ip}:{port}"

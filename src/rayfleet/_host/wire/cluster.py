@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from textwrap import shorten
 from typing import Any
 
@@ -193,6 +193,25 @@ class Cluster:
     apps: AppsSeen = field(default_factory=AppsSeen)
     heads: HeadsSeen = field(default_factory=HeadsSeen)
     gateways: GatewaysSeen = field(default_factory=GatewaysSeen)
+
+    def about(self, workers: Collection[str]) -> Cluster:
+        """Without what concerns only other hosts, so that it is as small in a fleet of any size.
+
+        If an actor depends on these workers, all is kept, since its fate depends on the others.
+        """
+        nodes = [node for node in self.nodes if node.name in workers]
+        ids = {node.id for node in nodes}
+        if not workers or any({actor.node, actor.owner} & ids for actor in self.actors):
+            return self
+        return replace(
+            self,
+            nodes=nodes,
+            totals={},
+            waiting=(),
+            actors=(),
+            notes={name: self.notes[name] for name in workers if name in self.notes},
+            certificates={n: self.certificates[n] for n in workers if n in self.certificates},
+        )
 
 
 @dataclass(frozen=True)
