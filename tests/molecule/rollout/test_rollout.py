@@ -108,7 +108,8 @@ def test_a_pending_job_or_a_head_that_cannot_tell_refuses_a_restart(site):
     until(lambda: root("head", "ss -Hltn sport = :52365"))
     ssh("head", f"ray-run {submit} -- true")
     assert "the pending job later" in site.refused("restart")
-    with meanwhile("head", f"kill -STOP {gcs}", f"kill -CONT {gcs}"):
+    # The supervisor may have ended the silent GCS by then.
+    with meanwhile("head", f"kill -STOP {gcs}", f"kill -CONT {gcs} || true"):
         assert "[work-unknown] head" in site.refused("restart")
 
 
