@@ -141,6 +141,7 @@ def test_the_raylet_is_hidden_from_drivers():
     [
         ({"num_cpus": 0}, True),
         ({"num_cpus": 0, "memory": 0, "label_selector": {}, "scheduling_strategy": "SPREAD"}, True),
+        ({"num_cpus": 0, "resources": {f"{placing.IMPLICIT}shop:Model": 1}}, True),
         ({"num_cpus": 1}, False),
         ({"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}, False),
         ({"num_cpus": 0, "label_selector": {"ray.io/node-id": "ab"}}, False),

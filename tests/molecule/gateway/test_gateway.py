@@ -114,6 +114,7 @@ def test_callers_reach_what_their_keys_allow_at_one_address(site):
     before = starts(*ALL)
     said = with_gateway(site, ray_firewall_allow=[LAPTOP])
     assert f"RAY_API_SERVER_ADDRESS={URL}/ray" in said
+    assert list(site.verify()["apps"]["echo"]["replicas"]["Echo"].values()) == [1, 1]
     laptop = Laptop(site)
     doors = [f"{URL}/echo", *(f"https://{ADDRESSES[head]}:8443/echo" for head in HEADS)]
     assert laptop.answers("cat", *doors) == [(200, "one for cat: 0")] * 4

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from rayfleet._host.apps import spreading
+from rayfleet._host.failover import placing
 from rayfleet._host.packages import choosing, pinning
 from rayfleet._host.wire.editions import KEY
 
@@ -32,9 +33,10 @@ class Cluster:
         """The node that each new replica is meant for, or None if Ray is to choose."""
         from ray.serve._private.common import ReplicaID
 
-        def actor(scheduling_strategy, name, **_):
+        def actor(scheduling_strategy, name, **given):
             assert getattr(scheduling_strategy, "soft", True)
-            self.nodes[name] = getattr(scheduling_strategy, "node_id", None)
+            is_heeded = resources or given.get("resources")  # Ray ignores the others' wishes
+            self.nodes[name] = getattr(scheduling_strategy, "node_id", None) if is_heeded else None
             return SimpleNamespace(remote=lambda: None)
 
         names = [ReplicaID(str(len(self.nodes) + n), self.deployment) for n in range(count)]
@@ -72,6 +74,12 @@ def cluster(monkeypatch):
     monkeypatch.setattr(choosing, "resolve", lambda name: f"{name}@aa")
     spreading.extend_scheduler(serve)
     return Cluster(serve)
+
+
+def test_the_prefix_of_resources_that_every_node_has_is_rays():
+    from ray._raylet import IMPLICIT_RESOURCE_PREFIX
+
+    assert placing.IMPLICIT == IMPLICIT_RESOURCE_PREFIX
 
 
 def test_each_host_gets_one_before_any_gets_two(cluster):

@@ -16,6 +16,9 @@ from typing import Any
 from rayfleet._host.failover import placing
 from rayfleet._host.packages import pinning
 
+# Ray puts an actor that asks for nothing on any node at random, whichever node it wishes for.
+_NEXT_TO_NOTHING = {f"{placing.IMPLICIT}rayfleet": 0.0001}
+
 
 def extend_scheduler(module: Any) -> None:
     scheduler = module.DeploymentScheduler
@@ -24,7 +27,10 @@ def extend_scheduler(module: Any) -> None:
     @functools.wraps(start)
     def start_spread(self: Any, scheduling_request: Any, **options: Any) -> Any:
         if options == {"default_scheduling_strategy": "SPREAD"}:
-            options["target_node_id"] = _emptiest_node(self, scheduling_request)
+            options["target_node_id"] = node = _emptiest_node(self, scheduling_request)
+            if node and not any(scheduling_request.requested_resources.values()):
+                actor = scheduling_request.actor_options
+                scheduling_request.actor_options = {**actor, "resources": dict(_NEXT_TO_NOTHING)}
         return start(self, scheduling_request, **options)
 
     @functools.wraps(choose_to_stop)
