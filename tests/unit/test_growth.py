@@ -8,11 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from ansible import constants
 
 from benchmarks.deployed import write_inventories
 from benchmarks.rig import ROOT, plain_environment
 from benchmarks.simulation import Backlog, Simulation
 from rayfleet._ansible.plays import Play, share_out
+from rayfleet._ansible.shelves import ShelvedList, ShelvedMap
+from rayfleet._host.wire.cluster import Actor, Cluster, Node
 
 SIZES = (3, 5)
 
@@ -100,3 +103,25 @@ def test_a_play_with_no_phases_has_no_hosts():
     assert share_out([]) == {"first": Play()}
     assert share_out([["a"], ["b"]])["last"] == Play()
     assert share_out([["a"], ["a", "b"]]) == {"first": Play("a,b", rounds=2)}
+
+
+def test_what_is_shelved_is_handed_on_without_its_items(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "DEFAULT_LOCAL_TMP", str(tmp_path))
+    items = ["first", "second", "third"]
+    listed, mapped = ShelvedList("list", items), ShelvedMap("map", {"b": "second", "a": "first"})
+    assert (listed[-1], listed[1:], mapped.get("c")) == ("third", items[1:], None)
+    handed_on = pickle.dumps((listed, mapped))
+    assert b"second" not in handed_on
+    listed, mapped = pickle.loads(handed_on)
+    assert (list(listed), list(mapped.items())) == (items, [("b", "second"), ("a", "first")])
+
+
+@pytest.mark.parametrize(
+    ("node", "owner", "seen"), [("b", "b", ["a"]), ("a", None, ["a", "b"]), ("b", "a", ["a", "b"])]
+)
+def test_an_answer_about_a_worker_has_the_others_only_if_an_actor_depends_on_it(node, owner, seen):
+    nodes = [Node(name, name, "", alive=True, resources={}, labels={}) for name in "ab"]
+    whole = Cluster(nodes, {}, jobs=[object()], actors=[Actor("", "Counter", node, owner)])
+    answer = whole.about(["a"])
+    assert ([node.name for node in answer.nodes], answer.jobs) == (seen, whole.jobs)
+    assert whole.about([]) == whole

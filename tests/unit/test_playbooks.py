@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,7 @@ class Scripted:
             text=True,
         )
         assert (done.returncode == 0) == ok, done.stdout
+        self.status = done.returncode
         self.world = pickle.loads((self.folder / "world").read_bytes())
         return done.stdout
 
@@ -144,6 +146,17 @@ def test_what_would_end_an_actor_is_refused_and_the_plan_is_still_shown(site, co
     assert plan.count("1. Restart batch 1 of 1: h1") == 1
     assert "ray_interrupt_jobs" in refusal
     assert not site.doing("Start")
+
+
+def test_a_plans_detailed_exit_code_tells_no_change_from_a_change_and_from_a_refusal(site):
+    plan = partial(site.run, "rayfleet", "plan", "--detailed-exitcode")
+    assert "Nothing to change." in plan()
+    site.hosts["h1"] = {"ray_labels": {"rack": "a"}}
+    plan(ok=False)
+    assert site.status == 2
+    site.world.run_actor("kept", "m1")
+    plan(ok=False)
+    assert site.status == 1
 
 
 def test_a_package_managers_failed_connection_is_not_taken_for_the_hosts(site):
