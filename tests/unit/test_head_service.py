@@ -20,7 +20,7 @@ from rayfleet._host.node.raystart import Gcs, NodeLostError
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.heads import Beacon, Copy, Heads
-from tests.unit.loopback.heads import free_ports
+from tests.unit.loopback.ports import free_port
 
 PRIMARY = Standing(Copy(), is_primary=True, heads_in_step=2, has_begun=True)
 STANDBY = Standing(Copy(), follows="b", is_in_step=True)
@@ -235,5 +235,5 @@ async def _forwarded(ports, states):
 
 def test_the_forwarder_cuts_its_connections_and_follows_a_new_leader(scene):
     states = {"127.0.0.3": "leader", "127.0.0.4": "standby"}
-    ports = free_ports("127.0.0.3", ("beacon", "gcs", "forwarder"))
+    ports = {name: free_port() for name in ("beacon", "gcs", "forwarder")}
     assert asyncio.run(asyncio.wait_for(_forwarded(ports, states), 60)) == tuple(states)

@@ -1,6 +1,5 @@
 """The model's machines at loopback addresses, each with the real daemon as a process."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from rayfleet._features.files import feeding
 from rayfleet._host.files import actions
 from rayfleet._host.wire import layout
 from rayfleet._observe import preflight
+from tests.unit.loopback.ports import free_port
 from tests.unit.model.machine import Machine
 from tests.unit.model.site import Site
 
@@ -100,8 +100,7 @@ def site(tmp_path, source, daemons, monkeypatch):
     for number, machine in enumerate(site.world.machines.values(), start=10):
         machine.address = f"127.0.7.{number}"
         machine.base = bare_host(machine.name, machine.address)
-    # Below the kernel's range for outgoing connections, which the daemons make from here too.
-    site.shared = {"ray_ports": {"files": 21000 + os.getpid() % 10000}}
+    site.shared = {"ray_ports": {"files": free_port()}}
     for name, machine in site.world.machines.items():
         site.variables[name]["ray_node_ip"] = machine.address
         if name != "head":

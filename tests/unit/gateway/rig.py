@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import ssl
 import subprocess
 import threading
@@ -22,6 +21,7 @@ from rayfleet._host.gateway.observing import FindGateway
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.gateway import NEARBY, Gateway
+from tests.unit.loopback.ports import free_port
 
 TOKEN = "the-token-of-the-cluster-0123456789"
 RIGHTS = {"ann": "view", "bob": "submit", "cat": "apps", "dan": "app:shop", "eve": "app:home"}
@@ -38,11 +38,6 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.05)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Upstream:

@@ -255,7 +255,7 @@ def test_callers_are_led_away_from_a_leader_that_hands_over(floating):
     floating.shared["ray_apps"] = APP
     (phase,) = floating.plan("move", leader="h2").phases
     diverting, handing_over = phase.work["h1"]
-    assert diverting == DivertCallers(floating.world["h1"].address)
+    assert diverting == DivertCallers(floating.world["h1"].address, check_seconds=1)
     assert isinstance(handing_over, HandOver)
 
 

@@ -4,11 +4,10 @@ import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.heads import Founding, Heads
 from rayfleet._packages import valkey
+from tests.unit.loopback.ports import free_port
 
 PARTS = {
     "store": ("launcher", "store"),
@@ -107,7 +107,7 @@ class Trio:
         self.heads = [self._new(name, number) for number, name in enumerate("abc", 1)]
         self.written = set()
         addresses = {head.name: head.address for head in self.heads}
-        ports = free_ports(f"{net}.1", ("store", "sentinel", "beacon"))
+        ports = {name: free_port() for name in ("store", "sentinel", "beacon")}
         self.listed = Heads(addresses, 2, ports, None, valkey.VERSION)
         self._tell(self.heads)
 
@@ -175,11 +175,3 @@ class Trio:
 
     def lost(self, head):
         return self.written - set(head.ask("KEYS", "key *"))
-
-
-def free_ports(address, names):
-    with ExitStack() as stack:
-        return {
-            name: stack.enter_context(socket.create_server((address, 0))).getsockname()[1]
-            for name in names
-        }
