@@ -275,7 +275,7 @@ def test_a_schedule_fires_once_whoever_leads_and_a_missed_run_is_made_up(site):
 
     every_minute = {"command": ["sh", "-c", "date +%M >> /mnt/shared/runs"], "schedule": "minutely"}
     site.heals()
-    site.set("all", ray_apps={"tick": every_minute | {"schedule": "at tea"}})
+    site.set("all", ray_apps={"tick": every_minute | {"schedule": "25:00"}})
     assert "systemd cannot read the schedule" in site.refused()
     site.set("all", ray_apps={"tick": every_minute, "echo": echo(site, "one", {"slot1": 1})})
     site.play()
