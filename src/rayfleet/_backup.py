@@ -6,7 +6,7 @@ import json
 import tarfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,7 @@ from rayfleet import _digest
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._host.calls.read_secrets import Secrets
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Record
 from rayfleet._packages.cache import appearing
@@ -32,7 +33,7 @@ _DAMAGED = "is no backup, or a damaged one"
 _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, ValueError, TypeError, RecursionError)
 
 
-@dataclass(frozen=True)
+@frozen
 class Backup:
     cluster: str
     files: Mapping[str, str] = field(repr=False)

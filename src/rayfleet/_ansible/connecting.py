@@ -2,16 +2,17 @@
 
 import shlex
 from base64 import b64decode
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import HostLostError, Result, Step
 from rayfleet._declare import portable
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import messages
 
 
-@dataclass(frozen=True)
+@frozen
 class WayIn:
     """How to reach one head by SSH, and what to forward from there."""
 

@@ -1,7 +1,7 @@
 """What the steps of a run hand each other. The task files ask for some of these by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from rayfleet._ansible.store import FOR_TASKS, ForTasks, HostSet, Slot
@@ -10,6 +10,7 @@ from rayfleet._change.request import Request
 from rayfleet._declare.spec import Fleet
 from rayfleet._host.calls.apply import Outcome
 from rayfleet._host.calls.observe import Observe
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.messages import Action
 from rayfleet._host.wire.observation import Examination
 from rayfleet._observe.host import Host
@@ -21,7 +22,7 @@ Way = Literal["forward", "back"]
 Diff = list[dict[str, str]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """A declared fleet, and what this run is to do with it."""
 

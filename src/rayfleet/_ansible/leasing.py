@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rayfleet._ansible import store
 from rayfleet._ansible.lines import Line
@@ -14,6 +14,7 @@ from rayfleet._declare.values import Problems, as_bool
 from rayfleet._features.runs import recording
 from rayfleet._features.runs.checkout import Checkout
 from rayfleet._findings import Finding, RefusalError, refuse_errors
+from rayfleet._host.frozen import frozen
 from rayfleet._host.runs.history import History
 from rayfleet._host.runs.lease import RENEWAL_SECONDS, FindRuns, HoldLease, Lease, Runs
 from rayfleet._observe.host import Hosts
@@ -53,7 +54,7 @@ def keep_in_touch(step: Step) -> None:
         _LINES.put(Line.open(step), step.host)
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """This run's place after those that the heads know of."""
 

@@ -11,7 +11,6 @@ import signal
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -19,6 +18,7 @@ from ansible.utils.display import Display
 
 from rayfleet._ansible import store
 from rayfleet._ansible.step import HostLostError, Step
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.messages import Call
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _CALL_SECONDS = 10
 _POLL_SECONDS = 0.01
 
 
-@dataclass(frozen=True)
+@frozen
 class _Order:
     call: Call[Any]
     every: float | None = None
@@ -35,7 +35,7 @@ class _Order:
     """What to call if the playbook ends before the next order."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     folder: Path
     """Orders and answers pass through it. The process ends when it is removed."""

@@ -5,16 +5,16 @@ one play, a rollout in batches would so grow with the square of the hosts.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rayfleet._ansible.store import Slot
+from rayfleet._host.frozen import frozen
 
 _NO_HOST = "!all"
 
 Hosts = Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Play:
     """The plain values that the play of `_change.yml` sees as `__ray_play`.
 

@@ -8,11 +8,12 @@ for the run and deletes after it, and a host's task reads only its own.
 import pickle
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from ansible import constants
+
+from rayfleet._host.frozen import frozen
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ def clear() -> None:
     shutil.rmtree(folder())
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot(Generic[T]):
     """A place for one value of a type, or for one per host."""
 
@@ -70,7 +71,7 @@ class HostSet(Slot[None]):
         self.put_all(dict.fromkeys(hosts))
 
 
-@dataclass(frozen=True)
+@frozen
 class ForTasks:
     """The plain values that the task files see as `__ray_run`."""
 

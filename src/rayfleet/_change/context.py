@@ -1,11 +1,12 @@
 """What every feature is given to plan with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 from rayfleet._change.request import Request
 from rayfleet._declare.spec import Fleet
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.cluster import Cluster
 from rayfleet._host.wire.records import Record
 from rayfleet._observe import kept
@@ -16,7 +17,7 @@ from rayfleet._packages.supply import Supply
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     fleet: Fleet
     request: Request

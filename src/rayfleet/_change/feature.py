@@ -1,7 +1,6 @@
 """What a feature is. Observing, planning, stopping and verifying are loops over all of them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -12,6 +11,7 @@ from rayfleet._change.request import Request, Verb
 from rayfleet._change.succession import Succession
 from rayfleet._declare.spec import Fleet, NodeSpec, Settings
 from rayfleet._findings import Finding
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.cluster import Actor, Cluster, NoAnswer
 from rayfleet._host.wire.messages import Call
 from rayfleet._observe.host import Host, Hosts
@@ -27,7 +27,7 @@ class Layer(Enum):
     STORE = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Look:
     """One reading of the live cluster, to be judged."""
 

@@ -1,14 +1,14 @@
 """What an outage puts at stake, and what it ends."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from rayfleet._change.phases import Outage
 from rayfleet._declare.spec import Fleet
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.cluster import Cluster, Node
 
 
-@dataclass(frozen=True)
+@frozen
 class Loss:
     """One job, actor or replica that an outage ends."""
 
@@ -17,7 +17,7 @@ class Loss:
     is_job: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Stakes:
     """An outage, and the work that it meets."""
 

@@ -1,10 +1,11 @@
 """What a rollout is made of."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntEnum, auto
 
 from rayfleet._findings import Finding
+from rayfleet._host.frozen import frozen
 from rayfleet._host.node.actions import Start
 from rayfleet._host.wire.messages import Action
 
@@ -56,7 +57,7 @@ class Stage(Enum):
     """Last, when nothing needs what is removed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """One difference between a host and the inventory. The host keeps its undo in a journal."""
 
@@ -70,7 +71,7 @@ class Change:
     """The work that it ends on purpose, in the user's words. No guard refuses that."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Outage:
     """The nodes that go down, and so what work is at stake."""
 
@@ -103,7 +104,7 @@ class OnFailure(Enum):
     GO_BACK = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Phase:
     title: str
     work: Mapping[str, Sequence[Action]]
@@ -129,7 +130,7 @@ class Phase:
         return [host for host, work in self.work.items() if any(isinstance(a, Start) for a in work)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Rollout:
     phases: Sequence[Phase]
     way_back: Sequence[Phase] = ()

@@ -1,16 +1,17 @@
 """What a playbook asks for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from rayfleet._host.frozen import frozen
 
 Verb = Literal[
     "converge", "restart", "rotate", "reboot", "stop", "remove", "uninstall", "move", "restore"
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     scope: Sequence[str]
     """The hosts of the run, whether they can be reached or not."""

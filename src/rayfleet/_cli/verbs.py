@@ -2,13 +2,13 @@
 
 import argparse
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from rayfleet._cli import apply
+from rayfleet._host.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Argument:
     variable: str
     flag: str | None
@@ -17,7 +17,7 @@ class Argument:
     """Those of `add_argument`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Verb:
     playbook: str
     summary: str

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from rayfleet._declare.values import (
     set_of,
     whole_number,
 )
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.editions import DEFAULT
 
 _KEYS = (
@@ -33,7 +34,7 @@ _KEYS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class App:
     command: tuple[str, ...]
     working_dir: str | None

@@ -5,7 +5,6 @@ docs/variables.md and the roles' argument specs are made from this: `python -m t
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from rayfleet._declare import gateway, network, notify, software
@@ -27,9 +26,10 @@ from rayfleet._declare.values import (
     set_of,
     whole_number,
 )
+from rayfleet._host.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     name: str
     parse: Callable[[object], Any]

@@ -1,18 +1,19 @@
 """Commands that a host runs to learn whether it still has what it offers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from rayfleet._declare.commands import parse_command, parse_entries, within
 from rayfleet._declare.resources import BUILT_IN, parse_name
 from rayfleet._declare.values import InvalidError, set_of, whole_number
 from rayfleet._findings import nearest
+from rayfleet._host.frozen import frozen
 
 _seconds = whole_number(1, 86400)
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     command: tuple[str, ...] = field(repr=False)
     guards: tuple[str, ...]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,6 +22,7 @@ from rayfleet._declare.values import (
     one_of,
 )
 from rayfleet._findings import Code, Finding, nearest, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.files import NAME
 
 _MODEL = re.compile(r"hf://(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?", re.ASCII)
@@ -32,7 +33,7 @@ _sha256 = matching(r"[0-9a-fA-F]{64}", "Give the 64 digits that `sha256sum` prin
 _token = matching(r"\s*[!-~]+\s*", "Give the token alone, with no spaces in it.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     """A repository on Hugging Face."""
 
@@ -43,7 +44,7 @@ class Model:
         return f"hf://{self.repository}@{self.revision}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     origin: Path | Model | str = field(default="", repr=False)
     """Text is a URL, which may hold a secret."""

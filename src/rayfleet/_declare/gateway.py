@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -22,6 +22,7 @@ from rayfleet._declare.values import (
     one_of,
 )
 from rayfleet._findings import Code, Finding, nearest
+from rayfleet._host.frozen import frozen
 
 if TYPE_CHECKING:  # the specs have fields of this module's types
     from rayfleet._declare.spec import Fleet, NodeSpec, Settings
@@ -39,13 +40,13 @@ Pem = Path | str
 """A file on the controller, or its text."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     secret: str = field(repr=False)
     may: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class SiteCertificate:
     pem: str = field(repr=False)
     """The key, and then the chain."""

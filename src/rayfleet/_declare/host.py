@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,12 +12,13 @@ from rayfleet._declare.catalog import LAYERED, Variable
 from rayfleet._declare.layers import layers_of, merge
 from rayfleet._declare.values import Problems
 from rayfleet._findings import Finding
+from rayfleet._host.frozen import frozen
 
 T = TypeVar("T")
 _UNUSABLE = object()
 
 
-@dataclass(frozen=True)
+@frozen
 class HostVariables:
     """What Ansible knows of a host, templated and in plain types."""
 

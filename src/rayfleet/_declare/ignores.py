@@ -3,20 +3,20 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from rayfleet._declare import wildcards
 from rayfleet._declare.values import InvalidError
 from rayfleet._findings import Code
+from rayfleet._host.frozen import frozen
 
 MOST_PATTERNS = 10_000
 LONGEST_PATTERN = 1024
 _ESCAPE_OR_LAST_SPACES = re.compile(r"(\\.)| +\Z")
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     expression: re.Pattern[str]
     keeps: bool
@@ -33,7 +33,7 @@ class Pattern:
         return cls(expression, line.startswith("!"), line.endswith("/"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Patterns:
     """One list. Of its patterns that match a path, the last decides."""
 

@@ -1,7 +1,6 @@
 """Layered variables: `ray_resources__*` and the like merge under the plain variable."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from rayfleet._declare.values import (
@@ -13,6 +12,7 @@ from rayfleet._declare.values import (
     leading_word,
 )
 from rayfleet._findings import Code
+from rayfleet._host.frozen import frozen
 
 T = TypeVar("T")
 MAX_ENTRIES = 1000
@@ -51,7 +51,7 @@ def _limit(entries: Mapping[Any, object]) -> None:
         raise InvalidError(cause, "Declare less.", Code.LIMIT_EXCEEDED)
 
 
-@dataclass(frozen=True)
+@frozen
 class LayeredMap(Generic[T]):
     name: str
     parse_key: Callable[[object], str]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +22,7 @@ from rayfleet._declare.spec import WORKER_GROUP, NodeSpec, Settings
 from rayfleet._declare.typos import mistyped_variables
 from rayfleet._declare.values import InvalidError, Problems, Untemplated
 from rayfleet._findings import Code, Finding
+from rayfleet._host.frozen import frozen
 
 _RESOURCES = LayeredMap("ray_resources", resources.parse_name, resources.parse_quantity)
 _LABELS = LayeredMap("ray_labels", labels.parse_key, labels.parse_value)
@@ -29,7 +30,7 @@ _ENV = LayeredMap("ray_env", env.parse_key, env.parse_value, secret=True)
 _FILES = LayeredMap("ray_files", files.parse_name, files.parse_source, secret=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     spec: NodeSpec
     opinions: Opinions

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from rayfleet._declare.requirements import Place, read_line
 from rayfleet._declare.values import Problems, as_list, as_name
 from rayfleet._declare.wanted import Fault, Local, Named, OwnWheel, Project, Wanted
 from rayfleet._findings import Code, Finding
+from rayfleet._host.frozen import frozen
 
 T = TypeVar("T")
 _NAME = "ray_pip_packages"
@@ -22,7 +23,7 @@ _Entries = tuple[tuple[str, str], ...]
 """Those of one layer, each after its origin."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Packages:
     wanted: tuple[Wanted, ...] = field(default=(), repr=False)
     """In the order in which they were written. URLs among them may hold passwords."""

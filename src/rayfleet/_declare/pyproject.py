@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +11,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from rayfleet._declare.values import InvalidError
+from rayfleet._host.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """What the names in brackets after a path ask for."""
 
@@ -36,7 +36,7 @@ class Choice:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Pyproject:
     folder: Path
     document: Mapping[str, Any]

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from optparse import SUPPRESS_USAGE
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from rayfleet._declare.wanted import (
     Wanted,
 )
 from rayfleet._findings import Code
+from rayfleet._host.frozen import frozen
 
 MAX_FILE_BYTES = 20 << 20
 LONGEST_ENTRY = 20_000
@@ -51,7 +52,7 @@ _PYPI = re.compile(r"https://pypi\.(python\.)?org/simple/?")
 _WITHOUT_EFFECT = {"prefer_binary", "only_binary", "require_hashes", "trusted_hosts"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where a line was written."""
 

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
 
 from rayfleet._declare.sizes import SMALLEST, parse_size
 from rayfleet._declare.values import InvalidError, as_map, as_name, as_written
 from rayfleet._findings import Code
+from rayfleet._host.frozen import frozen
 from rayfleet._report import SIZE_RESOURCES
 
 BUILT_IN = ("CPU", "GPU", *SIZE_RESOURCES)
@@ -30,14 +30,14 @@ _BAD_NAMES = (
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Share:
     """A percentage of the host's hardware."""
 
     percent: Fraction
 
 
-@dataclass(frozen=True)
+@frozen
 class Per:
     """As many units as fit, when each needs these amounts of other resources."""
 

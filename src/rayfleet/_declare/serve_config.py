@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from rayfleet._declare.values import (
     whole_number,
 )
 from rayfleet._findings import Code, some_of
+from rayfleet._host.frozen import frozen
 
 _MAX_FILE_BYTES = 1 << 20
 _parse_key = one_of(*APPLICATION)
@@ -96,7 +97,7 @@ def _make_numbers(options: dict[str, Any]) -> None:
                 amounts[name] = as_number(amounts[name])
 
 
-@dataclass(frozen=True)
+@frozen
 class ServeFile:
     """A file for `serve deploy`, and what it holds besides one app's config."""
 

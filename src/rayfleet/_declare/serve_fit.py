@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from rayfleet._declare import labels
@@ -12,6 +12,7 @@ from rayfleet._declare.resources import BUILT_IN
 from rayfleet._declare.serve_schema import amounts_in, needs_of
 from rayfleet._declare.spec import NodeSpec
 from rayfleet._findings import Code, Finding, nearest
+from rayfleet._host.frozen import frozen
 from rayfleet._report import format_quantity
 
 # What a node may offer although the inventory does not declare it.
@@ -22,7 +23,7 @@ _FOUND_BY_RAY = re.compile(
 _ROUNDING = 1e-4  # Ray counts in these steps
 
 
-@dataclass(frozen=True)
+@frozen
 class _Demand:
     """What must be on one host."""
 

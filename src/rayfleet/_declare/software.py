@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from rayfleet._declare.values import InvalidError, as_name, as_text, host_path, local_path
+from rayfleet._host.frozen import frozen
 
 DEFAULT_RAY = "2.61.0"
 OLDEST_RAY = Version("2.54.0")  # the first whose agent asks for the token
@@ -29,17 +29,17 @@ EXTRAS = (
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar")
 
 
-@dataclass(frozen=True)
+@frozen
 class HostPython:
     command: str = "python3"
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonVersion:
     version: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonArchive:
     path: Path
 

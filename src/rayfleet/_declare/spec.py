@@ -1,7 +1,7 @@
 """What the inventory declares. The catalog says which variable fills which field."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -20,6 +20,7 @@ from rayfleet._declare.packages import Packages
 from rayfleet._declare.resources import Quantity
 from rayfleet._declare.software import HostPython, PythonArchive, PythonVersion
 from rayfleet._findings import Finding
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.editions import DEFAULT
 from rayfleet._host.wire.records import REPLICATED
 from rayfleet._report import Declared
@@ -28,7 +29,7 @@ HEAD_GROUP = "ray_head"
 WORKER_GROUP = "ray_worker"
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """What holds for the whole cluster."""
 
@@ -117,7 +118,7 @@ class Settings:
         return software.brings_dashboard(self.extras)
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeSpec:
     """What one host is to be. None in a map stands for a value that waits for facts."""
 
@@ -201,7 +202,7 @@ class NodeSpec:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Fleet:
     """A declared cluster. It can be acted on only if no finding is an error."""
 

@@ -6,7 +6,7 @@ serve: it needs a Python that the project allows, and the index settings of whoe
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -21,6 +21,7 @@ from rayfleet._declare import workspaces
 from rayfleet._declare.markers import ANY_HOST
 from rayfleet._declare.pyproject import Pyproject, by_canonical_name, mistakes_in, read_toml
 from rayfleet._declare.values import InvalidError
+from rayfleet._host.frozen import frozen
 
 Table = Mapping[str, Any]
 Host = Mapping[str, str]
@@ -31,7 +32,7 @@ _REFS = ("rev", "tag", "branch")
 _SETTINGS = {"constraints": "constraint-dependencies", "overrides": "override-dependencies"}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Demand:
     """A requirement, in a form that is the same whether a project or its lock wrote it."""
 
@@ -41,7 +42,7 @@ class _Demand:
     """Versions, or a git repository and its ref. Where a file or folder is, uv checks later."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Asked:
     """A project's requirement, with its entries in [tool.uv.sources]."""
 

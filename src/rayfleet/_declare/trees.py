@@ -4,7 +4,6 @@ import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from rayfleet._declare.ignores import Patterns
 from rayfleet._declare.values import InvalidError
 from rayfleet._declare.wanted import FROM_INVENTORY
 from rayfleet._findings import Code
+from rayfleet._host.frozen import frozen
 from rayfleet._report import format_size
 
 MOST_BYTES = 100 << 20
@@ -25,7 +25,7 @@ _RAYS_EXCLUDES = (".venv", "venv")
 _SMALLER = "List what the hosts do not need in .rayignore. Models belong in ray_files."
 
 
-@dataclass(frozen=True)
+@frozen
 class LeftBehind:
     """The files of a source folder that the hosts do not get, other than git's and bytecode."""
 

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from rayfleet._declare import aliases
 from rayfleet._declare.sources import VAULT_HINT
 from rayfleet._findings import Code, Finding, nearest, some_of
+from rayfleet._host.frozen import frozen
 
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 COMMENT = re.compile(r"(?<!\s)\s+[#;].*")
@@ -48,7 +49,7 @@ class InvalidError(ValueError):
         self.cause, self.hint, self.code = cause, hint, code
 
 
-@dataclass(frozen=True)
+@frozen
 class Untemplated:
     """Stands in for a value that Ansible could not template."""
 

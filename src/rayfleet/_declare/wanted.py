@@ -1,16 +1,17 @@
 """What an entry of `ray_pip_packages` comes to. `origin` is where it was written, for messages."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from rayfleet._declare.values import InvalidError
+from rayfleet._host.frozen import frozen
 
 FROM_INVENTORY = "Correct the path; a relative one starts at the inventory."
 
 
-@dataclass(frozen=True)
+@frozen
 class Named:
     """A requirement."""
 
@@ -24,7 +25,7 @@ class Named:
     """Where those files are, if not on the cluster's indexes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Constraint:
     """Limits the version of a package, if anything else asks for it."""
 
@@ -33,14 +34,14 @@ class Constraint:
     origin: str = field(compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class OwnWheel:
     name: str
     path: Path
     origin: str = field(compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Local:
     """A package's folder or archive on the controller. Only a build tells some their name."""
 
@@ -50,7 +51,7 @@ class Local:
     marker: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Project:
     """The dependencies and uv's settings in a folder's pyproject.toml, without its own package."""
 
@@ -61,7 +62,7 @@ class Project:
     """Its dependencies may come from any file in the folder."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     """A dependency group of the project in a folder."""
 
@@ -69,14 +70,14 @@ class Group:
     path: Path
 
 
-@dataclass(frozen=True)
+@frozen
 class Index:
     url: str
     is_flat: bool = False
     """A page or folder of files, as for --find-links."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonRange:
     text: str
     origin: str = field(compare=False)
@@ -88,7 +89,7 @@ class PythonRange:
 Wanted = Named | Constraint | OwnWheel | Local | Project | Group | Index | PythonRange
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     origin: str
     error: InvalidError

@@ -4,7 +4,6 @@ With the gateway and no `ray_firewall`, it closes Serve's ports alone.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from ipaddress import IPv4Address, IPv4Network, collapse_addresses
 from typing import Self
@@ -19,6 +18,7 @@ from rayfleet._declare.network import SERVE_PORTS, listening_ports, port_ranges,
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding
 from rayfleet._host.firewall import FindNftables, Nftables
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system.services import Disable, Enable
 from rayfleet._host.system.writing import Write
 from rayfleet._host.wire import layout, records
@@ -64,7 +64,7 @@ def _has_rules(settings: Settings) -> bool:
     return settings.firewall or settings.closes_proxies
 
 
-@dataclass(frozen=True)
+@frozen
 class Firewall:
     """The rules as this run has them."""
 

@@ -7,9 +7,9 @@ import os
 import pwd
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs, services
 from rayfleet._host.system.ledger import ACCOUNT_COMMENT, Ledger, account_is_ours
 from rayfleet._host.wire import layout
@@ -47,7 +47,7 @@ def _by_birth(group: grp.struct_group | None) -> list[str]:
     return [u.pw_name for u in pwd.getpwall() if u.pw_gid == group.gr_gid and u.pw_name != "ray"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Accounts:
     service_uid: int | None
     members: Sequence[str] | None
@@ -60,7 +60,7 @@ class Accounts:
     """The user who has the id that ray_uid names."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindAccounts(Call[Accounts]):
     users: Sequence[str]
     groups: Sequence[str]
@@ -82,7 +82,7 @@ class FindAccounts(Call[Accounts]):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeAccount(Action):
     """Makes the user and the group ray, unless they exist."""
 
@@ -100,7 +100,7 @@ class MakeAccount(Action):
             programs.run("useradd", "--system", *ids, f"--comment={ACCOUNT_COMMENT}", *home, "ray")
 
 
-@dataclass(frozen=True)
+@frozen
 class SetUid(Action):
     """Stops all that runs as the user ray, and hands our files to the new id."""
 
@@ -118,7 +118,7 @@ class SetUid(Action):
         programs.run("usermod", f"--uid={self.uid}", "ray")
 
 
-@dataclass(frozen=True)
+@frozen
 class SetMember(Action):
     """Puts a login in the group ray, or takes it out."""
 
@@ -136,7 +136,7 @@ class SetMember(Action):
             programs.run("gpasswd", "--add" if self.member else "--delete", self.user, "ray")
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeWatcherAccount(Action):
     """Makes the watcher's user. One of systemd's dynamic users could not ask D-Bus about units."""
 

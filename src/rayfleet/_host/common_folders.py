@@ -13,10 +13,10 @@ import pwd
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._host import accounts, shares
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import acl, disk
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout, records
@@ -27,7 +27,7 @@ _TUNES_MARKER = ".validate_storage_marker"
 _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
-@dataclass(frozen=True)
+@frozen
 class CommonFolders:
     lacking: Sequence[str] = ()
     """The user's folders that do not have the rule yet."""
@@ -36,7 +36,7 @@ class CommonFolders:
     """The user's folders that this host has given the rule, or could not."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindCommonFolders(Call[CommonFolders]):
     folders: Sequence[str]
     groups: Sequence[str] = ()
@@ -60,7 +60,7 @@ class FindCommonFolders(Call[CommonFolders]):
             return _may_write(disk.at(folder)) and not _has_the_rule(disk.at(folder))
 
 
-@dataclass(frozen=True)
+@frozen
 class ShareFolder(Action):
     """Gives the rule to a user's folder in which the service may write, and to those in it."""
 
@@ -90,7 +90,7 @@ class ShareFolder(Action):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class UnshareFolder(Action):
     """Takes the rule away from a user's folder again."""
 
@@ -108,7 +108,7 @@ class UnshareFolder(Action):
         _save(ledger, {path: took for path, took in _tried().items() if path != self.folder})
 
 
-@dataclass(frozen=True)
+@frozen
 class ShareSessions(Action):
     """Gives the rule to a temp dir in use, and lets the group into what logins made."""
 

@@ -6,8 +6,8 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.programs import ask
 from rayfleet._host.wire.messages import Action, Call
@@ -19,12 +19,12 @@ _KERNEL_HOOKS = tuple(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class MissingPackages:
     names: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class FindMissingPackages(Call[MissingPackages]):
     names: Sequence[str]
 
@@ -32,20 +32,20 @@ class FindMissingPackages(Call[MissingPackages]):
         return MissingPackages(_unproven_packages(self.names))
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallSystemPackages(Action):
     """Installs packages. Ansible's own `package` does that, ahead of the other actions."""
 
     names: Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class RebootWish:
     wants_one: bool | None
     """None where the system has no way that we know of to say so."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindRebootWish(Call[RebootWish]):
     def run(self) -> RebootWish:
         return RebootWish(_wants_reboot())

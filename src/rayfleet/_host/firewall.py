@@ -6,15 +6,15 @@ import re
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, network, programs
 from rayfleet._host.system.programs import ask
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class Nftables:
     program: str | None
     table: str | None = None
@@ -22,7 +22,7 @@ class Nftables:
     ssh_ports: Sequence[int] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class FindNftables(Call[Nftables]):
     def run(self) -> Nftables:
         table = ask("nft", "list", "table", "inet", "rayfleet")[0]

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
@@ -63,7 +63,7 @@ def _copy_to_the_live_change() -> None:
             disk.write(layout.RESIZE, after.to_json(), 0o644)
 
 
-@dataclass(frozen=True)
+@frozen
 class SetOffers(Action):
     """Has the node offer these names of one kind, and no others of it."""
 
@@ -76,7 +76,7 @@ class SetOffers(Action):
         put(self.kind, self.names)
 
 
-@dataclass(frozen=True)
+@frozen
 class SetTotals(Action):
     """Gives the running node new totals, and leaves its offers as they are."""
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import pwd
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._host import accounts, common_folders, shares
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, services
 from rayfleet._host.system.ledger import Ledger, account_is_ours
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Remark
 
 
-@dataclass(frozen=True)
+@frozen
 class Uninstall(Action):
     def run(self, ledger: Ledger) -> Remark | None:
         services.Disable(services.ours(ledger)).run(ledger)

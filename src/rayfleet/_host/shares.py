@@ -7,11 +7,11 @@ import pwd
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rayfleet._host import accounts
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -21,7 +21,7 @@ _SECONDS = 10  # a lost server leaves every access hanging
 _TRIES = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Marker:
     """A file in a shared folder, and who the service is to be, which it may not be yet."""
 
@@ -55,7 +55,7 @@ class Marker:
         return HostError(f"{cause} ({said}); let it, or set ray_uid or ray_service_groups")
 
 
-@dataclass(frozen=True)
+@frozen
 class Shares:
     markers: Mapping[str, str | None]
     """The text of each shared folder's marker, by folder."""
@@ -63,7 +63,7 @@ class Shares:
     """Why a folder cannot be reached."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindShares(Call[Shares]):
     markers: Mapping[str, Marker]
 
@@ -82,7 +82,7 @@ def fault_of(folder: str) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark(Action):
     """Leaves a text in a shared folder, for all nodes to read."""
 
@@ -100,7 +100,7 @@ class Mark(Action):
             raise marker.unwritable(error) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class Prove(Action):
     """Fails unless the service reads that text there, and can write beside it."""
 

@@ -1,9 +1,9 @@
 """`rayfleet init`: make a folder an inventory, from the starter or from a `ray up` file."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._findings import RefusalError, refuse_errors
+from rayfleet._host.frozen import frozen
 from rayfleet._init.convert import convert
 from rayfleet._init.folder import obstacles, write_new
 from rayfleet._init.render import converted_files, starter_files
@@ -12,7 +12,7 @@ from rayfleet._init.source import read_source
 __all__ = ["Outcome", "initialise"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     written: tuple[Path, ...]
     not_carried: tuple[str, ...]

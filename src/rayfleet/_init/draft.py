@@ -8,6 +8,7 @@ from typing import Any
 
 from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
 from rayfleet._declare.values import InvalidError
+from rayfleet._host.frozen import frozen
 
 ALL = "all"
 GROUPS = (HEAD_GROUP, WORKER_GROUP)
@@ -21,7 +22,7 @@ class NotCarriedError(Exception):
     """A value has no faithful place in the inventory. The message says why."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposal:
     """A value for a variable, or entries for its map or list. It is kept or left as a whole."""
 
@@ -67,7 +68,7 @@ class Draft:
                 self.leave(f"{prefix}{key}", why)
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """A flag, a variable or a key of the file, and the hosts that it is about."""
 

@@ -14,12 +14,13 @@ from rayfleet._declare.node import HostVariables
 from rayfleet._declare.spec import HEAD_GROUP
 from rayfleet._declare.typos import is_ours
 from rayfleet._findings import Finding, refuse_errors
+from rayfleet._host.frozen import frozen
 from rayfleet._init.draft import ALL, Draft, NotCarriedError, Proposal, Variables
 
 _HOSTS_HINT = "list each machine once in provider, by a host name or an IPv4 address"
 
 
-@dataclass(frozen=True)
+@frozen
 class Inventory:
     groups: Mapping[str, Collection[str]]
     variables: Mapping[str, Variables]

@@ -6,10 +6,10 @@ what each machine has. A kind goes only to hosts that the file itself ties it to
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from rayfleet._declare.spec import HEAD_GROUP, WORKER_GROUP
+from rayfleet._host.frozen import frozen
 from rayfleet._init.draft import Draft, is_blank
 from rayfleet._init.source import Config
 from rayfleet._init.values import propose_labels, propose_resources
@@ -18,7 +18,7 @@ NODE_TYPE_KEYS = ("head_node", "worker_nodes", "available_node_types", "head_nod
 _CARRIERS = {"resources": propose_resources, "labels": propose_labels}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kind:
     path: str
     name: str

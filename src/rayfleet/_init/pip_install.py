@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from rayfleet._declare.spec import Settings
+from rayfleet._host.frozen import frozen
 from rayfleet._init.draft import ALL, Draft, NotCarriedError, Part, advice
 from rayfleet._init.options import split_options
 from rayfleet._init.shell import literal, shown
@@ -48,7 +49,7 @@ _NOT_A_REQUIREMENT = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class PipCall:
     """One `pip install` or `pip config`, with its words as the shell module gives them."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from rayfleet._declare.network import HEAD_PORTS
 from rayfleet._declare.spec import HEAD_GROUP
+from rayfleet._host.frozen import frozen
 from rayfleet._init import values
 from rayfleet._init.draft import Draft, NotCarriedError, Part, advice
 from rayfleet._init.environment import OVERRIDES, carry_system_config, carry_variables
@@ -51,7 +51,7 @@ _OTHER_FLAGS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class RayStart:
     """One `ray start`, with its words as the shell module gives them."""
 

@@ -7,9 +7,9 @@ the difference between `'numpy<2'` and a redirection, or between `'$5'` and a va
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from rayfleet._host.frozen import frozen
 from rayfleet._init.draft import NotCarriedError
 
 _COMPUTED = "\0"
@@ -36,7 +36,7 @@ _UNBALANCED = "its quotes are not balanced"
 _BRANCHING = "what it does depends on the host; set the variables on the hosts concerned"
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     words: tuple[str, ...]
     is_fallback: bool = False

@@ -1,11 +1,11 @@
 """A host as it answered, with the questions that plans ask of that answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
 
 from rayfleet._declare.spec import NodeSpec, Settings
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout, records
 from rayfleet._host.wire.observation import Observation, Unit
 from rayfleet._host.wire.records import Record, Underway
@@ -13,7 +13,7 @@ from rayfleet._host.wire.records import Record, Underway
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Host(Observation):
     name: str
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from rayfleet import _digest
@@ -11,6 +10,7 @@ from rayfleet._declare.offer import HARDWARE_LABELS, Offer, hardware_from_labels
 from rayfleet._declare.software import HostPython
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Record, flags_in
 from rayfleet._observe import command
@@ -24,7 +24,7 @@ _MODEL_LABEL = "rayfleet/gpu-model"
 _HIDDEN_FROM_SERVICE = ("/tmp/", "/var/tmp/")
 
 
-@dataclass(frozen=True)
+@frozen
 class Python:
     path: str
     version: str
@@ -61,7 +61,7 @@ def platform_of(host: Host, python: Python) -> Platform:
     return Platform(machine, int(glibc[1]), python.minor)
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     node: NodeSpec
     settings: Settings

@@ -5,18 +5,18 @@ writes it down. So a newer unit or supervisor restarts nothing.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._host import offers
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout, records
 from rayfleet._host.wire.records import Started
 from rayfleet._observe import command
 from rayfleet._observe.host import Host
 
 
-@dataclass(frozen=True)
+@frozen
 class Running:
     flags: Mapping[str, str]
     resources: Mapping[str, int]

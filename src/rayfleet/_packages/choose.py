@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from packaging.utils import parse_wheel_filename
 from rayfleet import _digest
 from rayfleet._declare.wanted import Local, Named, Project
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._packages import build, explain
 from rayfleet._packages.download import download
 from rayfleet._packages.lock import Lock, Need, Versions, Wheel, Wheels
@@ -21,7 +22,7 @@ from rayfleet._packages.urls import without_credentials
 from rayfleet._packages.uv import Question, Uv, UvError
 
 
-@dataclass(frozen=True)
+@frozen
 class Chooser:
     need: Need
     uv: Uv

@@ -3,11 +3,11 @@
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._declare.spec import Settings
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._packages.cache import appearing, cache_folder
 from rayfleet._packages.platform import OLDEST_GLIBC
 from rayfleet._packages.urls import public
@@ -17,7 +17,7 @@ _NOWHERE = "/nonexistent"
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     name: str
     package: str

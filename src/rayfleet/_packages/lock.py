@@ -14,6 +14,7 @@ from rayfleet import _digest
 from rayfleet._declare.packages import Packages
 from rayfleet._declare.spec import NodeSpec, Settings
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.editions import DEFAULT
 from rayfleet._packages import sources
 from rayfleet._packages.platform import Platform
@@ -23,7 +24,7 @@ FORMATS = (1, 2, 3)
 Versions = Mapping[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Wheel:
     """The file that is locked for a package."""
 
@@ -100,7 +101,7 @@ class Need:
         return self == replace(other, platform=self.platform)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lock:
     sets: Mapping[Need, Versions] = field(default_factory=dict)
     pythons: Mapping[str, str] = field(default_factory=dict)

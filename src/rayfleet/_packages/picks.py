@@ -1,13 +1,14 @@
 """What uv chose for a package: an entry of the pylock.toml that it writes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+from rayfleet._host.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class File:
     url: str
     sha256: str | None = None
@@ -22,7 +23,7 @@ class File:
         return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     url: str
     ref: str | None
@@ -30,7 +31,7 @@ class Commit:
     id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Pick:
     """The release of a package that uv picked: its wheels, or a source to build one from."""
 

@@ -6,11 +6,12 @@ import re
 import tarfile
 import tempfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
 from rayfleet import _digest
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._packages.cache import appearing, cache_folder
 from rayfleet._packages.uv import Uv, UvError
 
@@ -22,7 +23,7 @@ _ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
 _NEUTRAL_PREFIX = b"/install"  # what standalone builds are published with
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     name: str
     """Of the archive in a delivery, and of the folder that it is unpacked into."""

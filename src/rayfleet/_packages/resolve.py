@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import groupby
 
 from packaging.version import Version
 
 from rayfleet._declare.wanted import Named, PythonRange
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._host.frozen import frozen
 from rayfleet._packages import explain
 from rayfleet._packages.choose import Chooser
 from rayfleet._packages.lock import Lock, Need, Versions, Wheels
@@ -119,7 +120,7 @@ def _dispute(sets: Sets) -> tuple[str, list[str]] | None:
     return min(disputes, default=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Resolver:
     """Hosts may have different packages, but have the same version of those that they share."""
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -17,6 +17,7 @@ from uv import find_uv_bin
 from rayfleet._declare.packages import Packages
 from rayfleet._declare.spec import Settings
 from rayfleet._declare.wanted import Constraint, Group, Index, Named
+from rayfleet._host.frozen import frozen
 from rayfleet._packages.picks import Commit, Pick
 from rayfleet._packages.platform import Platform
 from rayfleet._packages.urls import public
@@ -39,7 +40,7 @@ class UvError(Exception):
         return tuple(lines if len(lines) <= 25 else [*lines[:8], "...", *lines[-16:]])
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     """What uv is to resolve."""
 
@@ -57,7 +58,7 @@ class Question:
     """The names of packages in folders, of which uv would notice only some changes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Uv:
     settings: Settings
     packages: Packages = field(default_factory=Packages)

@@ -7,10 +7,10 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, Self, TextIO
 
+from rayfleet._host.frozen import frozen
 from rayfleet._render.text import encoding_of, visible
 
 Style = Literal["plain", "bold", "dim", "bar", "ok", "warning", "error"]
@@ -22,7 +22,7 @@ _SGR = {"bold": "1", "dim": "2", "bar": "36", "ok": "32", "warning": "1;33", "er
 _GAP_AND_WORD = re.compile(r"( *)([^ ]+)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Terminal:
     width: int = _DEFAULT_WIDTH
     colour: bool = False

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
 from rayfleet._findings import Code, Finding, Status, for_reading
+from rayfleet._host.frozen import frozen
 from rayfleet._render.text import counted
 from rayfleet._report import SIZE_RESOURCES, AppReport, HostReport, Report, format_quantity
 
@@ -38,7 +38,7 @@ _ABOUT_RESOURCES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Resource:
     name: str
     level: Level
@@ -50,7 +50,7 @@ class Resource:
     derivation: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Label:
     name: str
     level: Level
@@ -62,7 +62,7 @@ class Label:
         return self.declared if self.live is None else self.live
 
 
-@dataclass(frozen=True)
+@frozen
 class Host:
     name: str
     level: Level
@@ -77,7 +77,7 @@ class Host:
     """The named ones."""
 
 
-@dataclass(frozen=True)
+@frozen
 class App:
     name: str
     level: Level
@@ -85,7 +85,7 @@ class App:
     details: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     title: str
     checked_at: str | None

@@ -10,6 +10,7 @@ from rayfleet._change.phases import Outage
 from rayfleet._declare.spec import Fleet
 from rayfleet._features import FEATURES
 from rayfleet._findings import Code, Finding, RefusalError, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.cluster import Actor, Cluster, NoAnswer, Node
 from rayfleet._observe.host import Host
@@ -21,7 +22,7 @@ _OVERRIDE = "`-e ray_interrupt_jobs=true`"
 _MOST_NAMED = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Unknown:
     cause: str
 
@@ -30,7 +31,7 @@ Work = Cluster | Unknown
 NO_WORK = Cluster((), {})
 
 
-@dataclass(frozen=True)
+@frozen
 class Circumstances:
     """What the hosts' answers tell of the work that a head which does not answer may have."""
 

@@ -1,7 +1,7 @@
 """The order of every rollout: changes in, phases out. A phase with no work is left out."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatch
 from typing import Self
 
@@ -11,6 +11,7 @@ from rayfleet._change.request import Request
 from rayfleet._change.succession import Succession
 from rayfleet._declare.spec import Fleet
 from rayfleet._features import FEATURES
+from rayfleet._host.frozen import frozen
 from rayfleet._host.node.actions import Start
 from rayfleet._host.removal import Uninstall
 from rayfleet._host.system.services import Reboot, Stop
@@ -30,7 +31,7 @@ _NODE = (layout.SERVICE,)
 _LAYERS = {unit: layer for feature in FEATURES for unit, layer in feature.units.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Order:
     fleet: Fleet
     hosts: Hosts

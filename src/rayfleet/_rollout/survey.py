@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from rayfleet._declare.fleet import shared_addresses
 from rayfleet._declare.spec import Fleet, NodeSpec, Settings
 from rayfleet._features import FEATURES
 from rayfleet._findings import Code, Finding, RefusalError, refuse_errors
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Record
 from rayfleet._observe import addresses, identity, ownership, preflight
@@ -18,7 +18,7 @@ from rayfleet._packages.lock import Lock, Need
 from rayfleet._packages.supply import Supply
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     placements: Mapping[str, Placement]
     head: Record

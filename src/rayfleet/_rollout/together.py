@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from rayfleet._change.context import Context
 from rayfleet._change.phases import ASKED_FOR, Change, Disruption, Stage
 from rayfleet._features import FEATURES
 from rayfleet._findings import Code, Finding, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system.writing import Write
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.entry import Entry
@@ -18,7 +19,7 @@ from rayfleet._observe.placement import env_prefix
 _FORGETS = "it keeps the cluster's state in memory, so all nodes start afresh"
 
 
-@dataclass(frozen=True)
+@frozen
 class Together:
     context: Context
     differences: Sequence[str]

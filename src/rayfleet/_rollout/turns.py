@@ -1,18 +1,18 @@
 """Which nodes start, and when the turn of each comes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from rayfleet._change.phases import Disruption
 from rayfleet._change.succession import Succession
 from rayfleet._declare.spec import Fleet
+from rayfleet._host.frozen import frozen
 from rayfleet._host.node.actions import Start
 from rayfleet._observe.host import Hosts
 from rayfleet._rollout.changes_by_stage import ChangesByStage, Starts
 
 
-@dataclass(frozen=True)
+@frozen
 class Turns:
     together: bool
     """All nodes stop before any starts."""

@@ -1,11 +1,12 @@
 """The last word of a run, which says only what was seen."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rayfleet._change.request import Request
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.cluster import Cluster
 from rayfleet._report import Report
 from rayfleet._rollout.progress import Progress
@@ -18,7 +19,7 @@ VERIFIED = ("converge", "restart", "rotate")
 _DONE = {"stop": "Stopped", "remove": "Removed", "uninstall": "Uninstalled", "reboot": "Rebooted"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Looking:
     """How the cluster is to be verified."""
 

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, RefusalError
 from rayfleet._host.calls.read_cluster import ReadCluster
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.cluster import Cluster, NoAnswer
 from rayfleet._host.wire.messages import Call
@@ -31,7 +31,7 @@ class Caller(Protocol):
         """Has the head answer a call within some seconds, or raises RefusalError."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     fleet: Fleet
     call: Caller

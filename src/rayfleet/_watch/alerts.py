@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from rayfleet._declare.spec import Fleet
 from rayfleet._findings import Code, Finding, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.jobs.record import JobRecord
 from rayfleet._host.watch.looking import Memory, Snapshot
 from rayfleet._report import Report
@@ -41,7 +42,7 @@ _JOB_SECONDS = 3600  # for which a job's failure is still news
 _MOST_LINES, _MOST_EVENTS, _MOST_WAITING = 20, 50, 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     """One that has been told, or that planned work has caused."""
 

@@ -4,7 +4,6 @@ import io
 import json
 import tarfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from rayfleet import _digest
@@ -17,6 +16,7 @@ from rayfleet._declare.spec import Settings
 from rayfleet._host.apps.actions import PutCopy, RemoveCopies, ReserveCopies
 from rayfleet._host.apps.copies import app_of
 from rayfleet._host.apps.observing import AppsOnHost
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Delivery
 from rayfleet._observe.host import Host
@@ -38,7 +38,7 @@ def are_needed(settings: Settings) -> bool:
     return not all(app.is_bare for app in settings.apps.values())
 
 
-@dataclass(frozen=True)
+@frozen
 class Copies:
     context: Context
 

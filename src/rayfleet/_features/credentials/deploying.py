@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from typing import Self
 
@@ -23,13 +23,14 @@ from rayfleet._host.credentials.actions import (
     Sign,
 )
 from rayfleet._host.credentials.observing import HeldCredentials
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._observe.host import Host
 from rayfleet._observe.placement import Placement
 from rayfleet._observe.running import last_start
 
 
-@dataclass(frozen=True)
+@frozen
 class Credentials:
     context: Context
     token: str | None = field(repr=False)

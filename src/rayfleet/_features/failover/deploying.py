@@ -1,7 +1,6 @@
 """What several heads take: a store and a head service each, and a forwarder on every host."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
 
 from rayfleet import _digest
@@ -17,6 +16,7 @@ from rayfleet._features.failover.founding import Foundation
 from rayfleet._findings import Code, Finding, some_of
 from rayfleet._host.credentials.actions import PutFile, ShareFile
 from rayfleet._host.failover.actions import InstallValkey, RejoinStore, SealValkey
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system.services import Disable, Enable
 from rayfleet._host.system.writing import Write
 from rayfleet._host.wire import layout
@@ -34,7 +34,7 @@ HEAD_UNIT_FILES = tuple(map(layout.unit, layout.HEAD_UNITS))
 HEAD_DATA = (layout.STORE, layout.HEAD_TEMP, layout.STORE_PEM)
 
 
-@dataclass(frozen=True)
+@frozen
 class Failover:
     context: Context
     old: Heads | None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from rayfleet._change.context import Context
 from rayfleet._change.phases import Change, Phase
 from rayfleet._findings import Code, Finding, some_of
 from rayfleet._host.failover.actions import FoundStore
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.heads import Copy, Founding, Heads, HeadsSeen
 
 ACCEPTING = "ansible-playbook rayfleet.cluster.site -i INVENTORY -e ray_accept_loss=true"
@@ -17,7 +18,7 @@ ACCEPTING = "ansible-playbook rayfleet.cluster.site -i INVENTORY -e ray_accept_l
 _UNREAD = Copy(is_empty=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Foundation:
     context: Context
     heads: Heads

@@ -1,7 +1,6 @@
 """How several heads take their turns, so that one of them always leads."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from rayfleet._change.phases import Gate, Outage, Phase
@@ -11,6 +10,7 @@ from rayfleet._declare.spec import Fleet
 from rayfleet._features.failover.verifying import complaint, ready_among
 from rayfleet._findings import Code, Finding, RefusalError
 from rayfleet._host.failover.actions import HandOver
+from rayfleet._host.frozen import frozen
 from rayfleet._host.gateway.diverting import DivertCallers
 from rayfleet._host.system.services import Enable
 from rayfleet._host.wire import layout
@@ -19,7 +19,7 @@ from rayfleet._host.wire.messages import Action
 from rayfleet._observe.host import Host
 
 
-@dataclass(frozen=True)
+@frozen
 class SeveralHeads(Succession):
     fleet: Fleet
     hosts: Mapping[str, Host]

@@ -10,12 +10,12 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rayfleet import _digest
 from rayfleet._host.files.store import checksum
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.files import Item, Version, items
 from rayfleet._packages.cache import cache_folder
 
@@ -34,7 +34,7 @@ class SourceError(Exception):
         self.cause, self.hint = cause, hint
 
 
-@dataclass(frozen=True)
+@frozen
 class Indexed:
     """A version that the controller has."""
 

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._declare.files import Model, Source
@@ -11,6 +10,7 @@ from rayfleet._declare.spec import Fleet
 from rayfleet._features.files import downloading, indexing
 from rayfleet._features.files.indexing import Indexed, SourceError
 from rayfleet._findings import Code, Finding, RefusalError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.files import Catalog, Lock, items
 from rayfleet._packages import bundle
 
@@ -18,7 +18,7 @@ IN_A_BUNDLE = "files"
 BUNDLED_LOCKS = "files.json"
 
 
-@dataclass(frozen=True)
+@frozen
 class Obtained:
     lock: Lock
     indexed: Indexed

@@ -4,7 +4,6 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
@@ -16,6 +15,7 @@ from rayfleet._declare.gateway import (
     routes,
 )
 from rayfleet._declare.spec import Settings
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.apps import HTTP_DEFAULTS
 from rayfleet._host.wire.gateway import (
@@ -54,7 +54,7 @@ _OF_WHAT_JOBS_PRINT = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     """All that one head's config is made from."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from typing import Self
@@ -17,6 +17,7 @@ from rayfleet._features.credentials.deploying import Credentials
 from rayfleet._features.firewall import Firewall
 from rayfleet._features.gateway import caddy, floating
 from rayfleet._features.packages.folders import default_path
+from rayfleet._host.frozen import frozen
 from rayfleet._host.gateway.actions import InstallCaddy, IssueCertificate, LoadGateway
 from rayfleet._host.gateway.observing import GatewayOnHost
 from rayfleet._host.system.services import Disable
@@ -34,7 +35,7 @@ _UNIT = layout.unit(layout.GATEWAY_SERVICE)
 FILES = (layout.CADDY_CONFIG, layout.GATEWAY_PEM, layout.GATEWAY, *layout.GATEWAY_MADE, _UNIT)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gateways:
     context: Context
     hosts: Mapping[str, str]

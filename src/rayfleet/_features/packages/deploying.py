@@ -1,7 +1,7 @@
 """One host's environments: building them, telling the host of them, and making them current."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from rayfleet._change import host_code
@@ -12,6 +12,7 @@ from rayfleet._features.packages import editions, folders, joining
 from rayfleet._features.packages.editions import ClusterEditions
 from rayfleet._features.packages.folders import Folder, HostFolders
 from rayfleet._features.packages.installing import Installer
+from rayfleet._host.frozen import frozen
 from rayfleet._host.offers import SetOffers
 from rayfleet._host.packages.environments import HOOK, Installed
 from rayfleet._host.system.writing import Write
@@ -25,7 +26,7 @@ _MOST_EDITIONS = 100
 _HOOK_TEXT = (host_code.FOLDER / "packages" / HOOK).read_text()
 
 
-@dataclass(frozen=True)
+@frozen
 class HostEnvironments:
     placed: Placement
     context: Context

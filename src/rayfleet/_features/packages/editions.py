@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from rayfleet._change.context import Context
 from rayfleet._features.packages import folders
 from rayfleet._findings import Code, Finding, RefusalError, some_of
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.editions import Editions, edition, ids_of, name_of
 from rayfleet._packages.lock import Need
 
@@ -15,7 +16,7 @@ KEPT = 3
 """How many editions of an environment a host keeps although nothing uses them."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ClusterEditions:
     before: Editions | None
     """As the heads have them. None if they have none yet."""

@@ -5,13 +5,14 @@ the edit concerns them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import Self
 
 from rayfleet import _digest
 from rayfleet._change.context import Context
 from rayfleet._features.packages.differences import project
+from rayfleet._host.frozen import frozen
 from rayfleet._host.packages.environments import Environment, Installed
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.editions import DEFAULT, Editions
@@ -23,7 +24,7 @@ from rayfleet._packages.lock import Lock, Need, Versions, base_requirements
 _READ_AT_START = {"aiohttp-cors", "opencensus"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Folder:
     """Where a host is to have one set of packages."""
 
@@ -60,7 +61,7 @@ class Folder:
         return f"{layout.ENVS}/{self.name}"
 
 
-@dataclass(frozen=True)
+@frozen
 class HostFolders:
     by_environment: Mapping[str, Folder]
     of_daemons: str

@@ -3,12 +3,13 @@
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from rayfleet._host.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Checkout:
     folder: Path
     """That of the inventory."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rayfleet._host.apps import copies, usage
 from rayfleet._host.apps.in_ray import Announce, Retire, Shelve
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.workbench import whole
@@ -14,7 +14,7 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Call, Receiving, Remark
 
 
-@dataclass(frozen=True)
+@frozen
 class ReserveCopies(Action):
     """Lists the folder of the copies as ours, for the service to make."""
 
@@ -22,7 +22,7 @@ class ReserveCopies(Action):
         ledger.claim(layout.COPIES, take_over=disk.exists(layout.copy(copies.MARK)))
 
 
-@dataclass(frozen=True)
+@frozen
 class PutCopy(Receiving):
     copy: str
 
@@ -32,7 +32,7 @@ class PutCopy(Receiving):
             copies.unpack(disk.at(layout.COPIES), self.copy, packed)
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveCopies(Action):
     """Removes those of these copies that no process uses."""
 
@@ -49,7 +49,7 @@ class RemoveCopies(Action):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class RetireApp(Action):
     """Takes an app out of Serve and the GCS. Of several heads, only the leader does that."""
 
@@ -62,7 +62,7 @@ class RetireApp(Action):
             disk.remove(layout.app_state(self.name))
 
 
-@dataclass(frozen=True)
+@frozen
 class ShelveApp(Action):
     """Offers the copies of an app that keeps running to late hosts, as its next start would."""
 
@@ -73,7 +73,7 @@ class ShelveApp(Action):
             _in_ray(Shelve(self.name))
 
 
-@dataclass(frozen=True)
+@frozen
 class AnnounceApps(Action):
     """Tells the other heads, through the GCS, which apps this one has and should have."""
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 
 PATIENCE = 5  # seconds that a replica may wait for resources before that counts
 
 
-@dataclass(frozen=True)
+@frozen
 class Resources:
     """What work waits for, and what the nodes have in all."""
 

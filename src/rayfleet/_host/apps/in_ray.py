@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from rayfleet._host.apps import catching_up, installed, shelf
 from rayfleet._host.apps.app_state import AppState
 from rayfleet._host.apps.serve_api import Serve
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 from rayfleet._host.wire.apps import ServeState
 from rayfleet._host.wire.messages import Call
@@ -21,7 +21,7 @@ def connect() -> Any:
     return gcs.connect(os.environ["RAY_ADDRESS"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Retire(Call[None]):
     name: str
 
@@ -37,7 +37,7 @@ class Retire(Call[None]):
         AppState(self.name, client).clear()
 
 
-@dataclass(frozen=True)
+@frozen
 class Shelve(Call[None]):
     name: str
 
@@ -49,7 +49,7 @@ class Shelve(Call[None]):
         shelf.offer(client, self.name, wanted)
 
 
-@dataclass(frozen=True)
+@frozen
 class Announce(Call[None]):
     def run(self) -> None:
         catching_up.compare_with_the_heads(connect())

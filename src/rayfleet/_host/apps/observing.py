@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from rayfleet._host.apps import catching_up, copies, installed, usage
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 from rayfleet._host.system import disk, programs, services
 from rayfleet._host.system.ledger import Ledger
@@ -27,7 +28,7 @@ from rayfleet._host.wire.messages import Call
 from rayfleet._host.wire.observation import Unit
 
 
-@dataclass(frozen=True)
+@frozen
 class InstalledApp:
     """The part of a spec that holds no secret."""
 
@@ -36,7 +37,7 @@ class InstalledApp:
     edition: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AppsOnHost:
     has_our_copies: bool = False
     """Whether the folder of the copies is ours, by a run's claim or by the host's catching up."""
@@ -50,7 +51,7 @@ class AppsOnHost:
     bad_schedules: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class FindApps(Call[AppsOnHost]):
     schedules: Sequence[str]
     """For systemd to judge."""

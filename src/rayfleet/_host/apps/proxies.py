@@ -6,16 +6,16 @@ the address that Serve was started with again.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
 
 _SECONDS = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class MoveProxies(Call[None]):
     host: str
     port: int

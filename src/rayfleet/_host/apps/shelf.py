@@ -10,10 +10,11 @@ import fcntl
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from rayfleet._host.apps import copies
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Stored
@@ -25,7 +26,7 @@ _FIRST_SHELF = b"rayfleet-copies"  # where release 0.2 kept each copy under one 
 _COPY = re.compile(r"[\w-]+/[\w-]+")
 
 
-@dataclass(frozen=True)
+@frozen
 class Index(Stored):
     whole: Mapping[str, int] = field(default_factory=dict)
     """The number of parts of each copy that can be fetched."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import tarfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -14,7 +14,7 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Answer, Call
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """What came of one host's actions in one phase."""
 
@@ -26,7 +26,7 @@ class Outcome:
     """It failed for want of a delivery from another host."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Apply(Call[Outcome]):
     """Stops at the first action that fails, and returns what the others answered."""
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayfleet._host import firewall
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, network, services
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
@@ -14,7 +14,7 @@ from rayfleet._host.wire.observation import Examination
 from rayfleet._host.wire.records import Record
 
 
-@dataclass(frozen=True)
+@frozen
 class Examine(Call[Examination]):
     doors: Sequence[tuple[str, int]] = ()
     """The addresses and TCP ports of other hosts, to try from here."""

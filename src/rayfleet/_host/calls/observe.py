@@ -9,9 +9,9 @@ import shutil
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, network, programs, services
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
@@ -22,7 +22,7 @@ _STORES = (layout.ENVS, layout.WHEELS, layout.PYTHONS)
 _FROM_A_BACKUP = (layout.LOCK, layout.TOKEN)
 
 
-@dataclass(frozen=True)
+@frozen
 class Observe(Call[Observation]):
     watched: Sequence[str] = ()
     """The paths to look at. They may be patterns, such as `/etc/ray/*`."""

@@ -9,9 +9,9 @@ import tarfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, services
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
@@ -90,7 +90,7 @@ def _pack(folder: str) -> bytes:
     return packed.getvalue()
 
 
-@dataclass(frozen=True)
+@frozen
 class PackLogs(Call[str]):
     """Answers with a tar.gz in Base64, whose files are all in one folder."""
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, services
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class Reached:
     boot: str | None
     """The id of the present boot. None while the host boots or shuts down."""
@@ -17,7 +16,7 @@ class Reached:
     leads: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Reach(Call[Reached]):
     def run(self) -> Reached:
         return Reached(

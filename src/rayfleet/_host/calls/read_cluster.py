@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Union
 
 from rayfleet._host.apps import observing as apps
 from rayfleet._host.credentials import observing as credentials
 from rayfleet._host.failover import observing as failover
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import probe, work
 from rayfleet._host.in_ray.reader import ReadGcs
 from rayfleet._host.system import disk, network, programs, services
@@ -26,7 +27,7 @@ _CONNECT_SECONDS = 60
 IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "3", "RAY_nums_py_gcs_reconnect_retry": "1"}
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadCluster(Call[Union[Cluster, NoAnswer]]):
     work: bool = False
     """Whether to list the jobs and the actors too."""

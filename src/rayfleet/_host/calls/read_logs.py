@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs, services
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
@@ -66,14 +66,14 @@ def _read(app: str | None, count: int, cursor: dict[str, Any], *, follows: bool)
     return lines + (replicas if follows else replicas[::-1][:count][::-1])
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     lines: Sequence[str]
     cursor: Mapping[str, Any]
     """Where each log was left, to go on from."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadLogs(Call[Lines]):
     """With a cursor, waits some seconds for lines that follow it."""
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray.dashboards import MakeDashboards
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.programs import HostError
@@ -12,13 +13,13 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class Monitoring:
     token: str = field(repr=False)
     dashboards: Mapping[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadMonitoring(Call[Monitoring]):
     """The answer holds a secret, which the step that asks keeps out of the log."""
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from rayfleet._host.credentials.observing import token_flaw
+from rayfleet._host.frozen import frozen
 from rayfleet._host.jobs.reading import for_a_backup
 from rayfleet._host.system import disk
 from rayfleet._host.system.programs import HostError
@@ -14,13 +15,13 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class Secrets:
     files: Mapping[str, str] = field(repr=False)
     token_flaw: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadSecrets(Call[Secrets]):
     """The step that asks keeps the answer out of the log."""
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from pathlib import Path
 
 from rayfleet._host.credentials.certificates import Issue, NewAuthority, NewKey, Subject
 from rayfleet._host.credentials.observing import certificate_in
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.writing import Write
@@ -17,13 +18,13 @@ from rayfleet._host.wire.entry import Entry, secret
 from rayfleet._host.wire.messages import Action, Answer, Answers
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedFile(Answer):
     path: str
     content: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class ShareFile(Action):
     """The head answers with one of its secret files, for other hosts."""
 
@@ -35,7 +36,7 @@ class ShareFile(Action):
         return SharedFile(self.path, disk.at(self.path).read_bytes().decode())
 
 
-@dataclass(frozen=True)
+@frozen
 class ShareToken(Action):
     """The head answers with its token, which it makes if it has none."""
 
@@ -47,7 +48,7 @@ class ShareToken(Action):
         return ShareFile(layout.TOKEN).run(ledger)
 
 
-@dataclass(frozen=True)
+@frozen
 class PutFile(Action):
     """Writes a secret file. The plan has refused one of someone else's that lies in its place."""
 
@@ -69,7 +70,7 @@ class PutFile(Action):
         return replace(entry, mode=0o600, group="root") if self.path == layout.AUTHORITY else entry
 
 
-@dataclass(frozen=True)
+@frozen
 class PutToken(PutFile):
     """The same for the token, which a failed change of version puts back."""
 
@@ -82,12 +83,12 @@ class PutToken(PutFile):
         Write([self.entry], self.journal).run(ledger)
 
 
-@dataclass(frozen=True)
+@frozen
 class PublicKey(Answer):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeKey(Action):
     """Makes the node's next key, unless one waits already, and answers with the public half."""
 
@@ -101,7 +102,7 @@ class MakeKey(Action):
         return PublicKey(disk.read_map(layout.NEXT_KEY)["public"])
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeAuthority(Action):
     env: str
     cluster: str
@@ -118,13 +119,13 @@ class MakeAuthority(Action):
         disk.write(layout.AUTHORITY, authority, 0o600)
 
 
-@dataclass(frozen=True)
+@frozen
 class Signed(Answer):
     certificates: Mapping[str, str]
     authority: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Sign(Action):
     """The head answers with a certificate for each of these hosts that has made a key."""
 
@@ -152,7 +153,7 @@ class Sign(Action):
         return Signed(issued, certificate_in(layout.AUTHORITY) or "")
 
 
-@dataclass(frozen=True)
+@frozen
 class PutCertificate(Action):
     """Puts the node's next key in use, with the certificate that the head has signed for it."""
 

@@ -6,23 +6,24 @@ A node's key never leaves the node, and the authority's key is kept on heads alo
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime, timedelta, timezone
 from ipaddress import ip_address
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.messages import Call
 
 AUTHORITY_DAYS = 20 * 365
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     private: str = field(repr=False)
     public: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """A node that is to get a certificate."""
 
@@ -30,7 +31,7 @@ class Subject:
     public_key: str
 
 
-@dataclass(frozen=True)
+@frozen
 class NewKey(Call[Key]):
     def run(self) -> Key:
         from cryptography.hazmat.primitives import serialization as pem
@@ -42,7 +43,7 @@ class NewKey(Call[Key]):
         return Key(private.decode(), public.decode())
 
 
-@dataclass(frozen=True)
+@frozen
 class NewAuthority(Call[str]):
     """Answers with a key and its certificate, in one text."""
 
@@ -59,7 +60,7 @@ class NewAuthority(Call[str]):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Issue(Call[Mapping[str, str]]):
     """Answers with a certificate for each subject, by name."""
 

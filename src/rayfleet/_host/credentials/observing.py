@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Call
@@ -36,7 +36,7 @@ def issued() -> dict[str, str]:
     return {Path(path).stem: disk.read_text(path) or "" for path in paths}
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldCredentials:
     token_flaw: str | None = None
     certificate: str | None = None
@@ -47,7 +47,7 @@ class HeldCredentials:
     """On a head, that of the authority which it keeps."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindCredentials(Call[HeldCredentials]):
     def run(self) -> HeldCredentials:
         pems = (layout.NODE_PEM, layout.CA_PEM, layout.AUTHORITY)

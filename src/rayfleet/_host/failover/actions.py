@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 from rayfleet._host.failover import sealing, sentinel, store
 from rayfleet._host.failover.sentinel import Sentinel, Vote
 from rayfleet._host.failover.store import Store
 from rayfleet._host.failover.valkey import StoreError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, services
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -25,7 +25,7 @@ T = TypeVar("T")
 _PATIENCE = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallValkey(Receiving):
     version: str
 
@@ -36,7 +36,7 @@ class InstallValkey(Receiving):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class SealValkey(Action):
     folder: str
 
@@ -44,7 +44,7 @@ class SealValkey(Action):
         sealing.seal(self.folder)
 
 
-@dataclass(frozen=True)
+@frozen
 class RejoinStore(Action):
     """Stops the store and Sentinel, which at their next start ask the other heads how to go on."""
 
@@ -54,7 +54,7 @@ class RejoinStore(Action):
             disk.remove(layout.SENTINEL_STATE)
 
 
-@dataclass(frozen=True)
+@frozen
 class FoundStore(Action):
     """Lets the store, which it stops, start from the newest copy that these heads have."""
 
@@ -76,7 +76,7 @@ class FoundStore(Action):
             disk.write(layout.FOUNDING, self.founding.to_json(), 0o600, "ray", "ray")
 
 
-@dataclass(frozen=True)
+@frozen
 class HandOver(Action):
     """Unless one of these addresses is the primary, the first that can becomes it."""
 

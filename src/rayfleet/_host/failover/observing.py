@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from rayfleet._host.failover import beacon, sealing
 from rayfleet._host.failover.store import Store
 from rayfleet._host.failover.valkey import StoreError
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.cluster import NoAnswer
@@ -20,7 +21,7 @@ from rayfleet._host.wire.messages import Call
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class FindHeads(Call[HeadsSeen]):
     """Only a host that is one of the heads listens to the beacons."""
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from rayfleet._host.failover.valkey import Connection, pairs
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.heads import Heads
 
@@ -18,7 +18,7 @@ _FAILOVER_MS = 5000
 _TILT_MS = 10_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Vote:
     """Whom one Sentinel takes for the primary, and since which election."""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from rayfleet._host.failover.valkey import Connection, pairs
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.heads import Copy, Heads
 
@@ -24,7 +24,7 @@ LIMITS = {
 _SILENCE = 2  # seconds; the primary pings every one
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     copy: Copy
     is_primary: bool = False

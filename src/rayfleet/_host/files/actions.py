@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from rayfleet._host import offers
 from rayfleet._host.files import status, usage
 from rayfleet._host.files import store as stores
 from rayfleet._host.files.store import Store, blocks
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, services
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -26,7 +27,7 @@ PATIENCE = 30
 _MOST_IN_A_PIECE = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class FilesOnHost:
     catalog: Catalog | None = None
     is_catalog_unreadable: bool = False
@@ -35,7 +36,7 @@ class FilesOnHost:
     held: Mapping[str, Held] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class FindFiles(Call[FilesOnHost]):
     def run(self) -> FilesOnHost:
         if not disk.exists(layout.FILES_STATE):
@@ -46,7 +47,7 @@ class FindFiles(Call[FilesOnHost]):
         return FilesOnHost(catalog, not catalog and disk.exists(layout.CATALOG), finished, held)
 
 
-@dataclass(frozen=True)
+@frozen
 class PutCatalog(Action):
     catalog: Catalog
 
@@ -57,7 +58,7 @@ class PutCatalog(Action):
             disk.write(layout.CATALOG, self.catalog.to_json(), 0o644)
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeStore(Action):
     """Makes the folders that the daemon writes in."""
 
@@ -67,7 +68,7 @@ class MakeStore(Action):
             disk.at(folder).mkdir(exist_ok=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class AwaitDaemon(Action):
     """Waits until the daemon goes by the catalog that is here."""
 
@@ -85,7 +86,7 @@ def _await_daemon() -> Mapping[str, Held]:
     return found.held
 
 
-@dataclass(frozen=True)
+@frozen
 class AwaitFiles(Action):
     """Waits for as long as these names make headway, and tells how fast they came."""
 
@@ -111,7 +112,7 @@ def _arrival(name: str, held: Held) -> str:
     return f"received {size:,.1f} MB of {name} in {held.seconds:.1f} s, at {speed:,.1f} MB/s"
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed(Action):
     """Stands for sending what the host lacks of a version. The controller does that in pieces."""
 
@@ -132,14 +133,14 @@ class Gap(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Gaps(Answer):
     gaps: Sequence[Sequence[Any]]
     cursor: int
     """Where in the index to go on looking, once these are filled."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TakePiece(Action):
     """Stores a piece, if there is one, and answers with what the next is to hold.
 
@@ -196,7 +197,7 @@ def _take(store: Store, piece: Path) -> None:
             source.seek(end)
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveStore(Action):
     """Ends the daemon and removes all files, unless a process still uses some."""
 

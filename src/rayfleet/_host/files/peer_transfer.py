@@ -14,13 +14,14 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from rayfleet._host.files.peer_client import Client
 from rayfleet._host.files.peer_server import Server
 from rayfleet._host.files.store import Store
 from rayfleet._host.files.trust import Trust
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, network, programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -35,7 +36,7 @@ _STARTING_SECONDS = 20
 _IDLE_SECONDS = 600  # after which the server ends by itself, should the run have been killed
 
 
-@dataclass(frozen=True)
+@frozen
 class Ticket:
     """What a host that serves, and one that fetches from it, both need."""
 
@@ -66,12 +67,12 @@ class Ticket:
         return Trust.with_tls(self.key.encode(), folder / "identity.pem", folder / "authority.pem")
 
 
-@dataclass(frozen=True)
+@frozen
 class Serving(Answer):
     port: int
 
 
-@dataclass(frozen=True)
+@frozen
 class StartServing(Action):
     """Answers nothing if that fails, and the controller then sends to each host."""
 
@@ -98,7 +99,7 @@ class StartServing(Action):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Keep(Receiving):
     """Puts an archive where the server finds it. Each host that fetches it checks it."""
 
@@ -112,14 +113,14 @@ class Keep(Receiving):
         disk.give(Path(layout.OFFER, blob.relative_to(disk.at(layout.OFFER))), "root", "root")
 
 
-@dataclass(frozen=True)
+@frozen
 class StopServing(Action):
     def run(self, ledger: Ledger) -> None:
         programs.run("systemctl", "stop", _UNIT, accept=(0, 5))  # 5: there is none
         ledger.remove([layout.OFFER])
 
 
-@dataclass(frozen=True)
+@frozen
 class Fetching(Action):
     """Runs an action with its archive taken from another host, and not from the controller."""
 

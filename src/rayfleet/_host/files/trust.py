@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hmac
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Record
@@ -14,7 +15,7 @@ from rayfleet._host.wire.records import Record
 HEADER = "Rayfleet-Signature"
 
 
-@dataclass(frozen=True)
+@frozen
 class Trust:
     token: bytes = field(repr=False)
     as_client: ssl.SSLContext | None = None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.gateway.certificate import NewCertificate
 from rayfleet._host.system import disk, programs, services
 from rayfleet._host.system.ledger import Ledger
@@ -16,7 +16,7 @@ from rayfleet._host.wire.entry import Entry
 from rayfleet._host.wire.messages import Action, Receiving
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallCaddy(Receiving):
     version: str
 
@@ -25,7 +25,7 @@ class InstallCaddy(Receiving):
         install_program(ledger, archive, layout.caddy(self.version), "bin/caddy")
 
 
-@dataclass(frozen=True)
+@frozen
 class IssueCertificate(Action):
     """Makes the gateway a key and a certificate, with this head's copy of the authority."""
 
@@ -41,7 +41,7 @@ class IssueCertificate(Action):
         Write([Entry(layout.GATEWAY_PEM, content=pem, mode=0o600)]).run(ledger)
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadGateway(Action):
     """Starts the gateway, or reloads it. systemd alone would not say why that fails."""
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime, timedelta, timezone
 from ipaddress import ip_address
 from typing import Any
 
 from rayfleet._host.credentials.certificates import NewKey
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.messages import Call
 
 _OTHER_USES = (
@@ -17,7 +18,7 @@ _OTHER_USES = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class NewCertificate(Call[str]):
     """Answers with a key, its certificate, and the authority's certificate for clients to trust.
 

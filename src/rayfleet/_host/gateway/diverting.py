@@ -7,9 +7,9 @@ this reaches into the proxies. They go on answering, but fail their health check
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.wire import layout
@@ -18,7 +18,7 @@ from rayfleet._host.wire.messages import Action, Call, Remark
 _TO_NOTICE, _TO_FINISH, _TO_HAND_OVER = 3, 15, 21  # seconds
 
 
-@dataclass(frozen=True)
+@frozen
 class DivertCallers(Action):
     """If this fails, the handover is still made, and cuts only the requests that are under way."""
 
@@ -38,7 +38,7 @@ class DivertCallers(Action):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Divert(Call[None]):
     """Runs under the cluster's Python. Returns once the proxies at this address are idle."""
 

@@ -8,9 +8,9 @@ import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.gateway import asking, loading
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
@@ -21,7 +21,7 @@ _ARP, _ETHERNET = 0x0806, 1
 _PROBES, _PROBE_SECONDS = 3, 0.3
 
 
-@dataclass(frozen=True)
+@frozen
 class Floating:
     """How the floating address looks from one head."""
 
@@ -35,7 +35,7 @@ class Floating:
     """Why that could not be tried."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GatewayOnHost:
     listed: Gateway | None
     chain: Sequence[str]
@@ -44,7 +44,7 @@ class GatewayOnHost:
     floating: Floating | None
 
 
-@dataclass(frozen=True)
+@frozen
 class FindGateway(Call[GatewayOnHost]):
     floating: str | None = None
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeDashboards(Call[dict[str, str]]):
     def run(self) -> dict[str, str]:
         from ray.dashboard.modules.metrics import grafana_dashboard_factory as factory

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import network
 
 PROBE_NAMESPACE = "_ray_internal_rayfleet"
@@ -15,7 +15,7 @@ MOST_SECONDS = 240  # for a node that answers, but is slow to start the task
 _ROUND = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Sent:
     """The task that was sent to one node."""
 

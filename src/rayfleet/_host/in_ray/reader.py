@@ -9,11 +9,12 @@ from __future__ import annotations
 import platform
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Union
 
 from rayfleet._host.apps import observing as apps
 from rayfleet._host.files.probe import have_read
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs, probe, waiting, work
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
@@ -22,7 +23,7 @@ from rayfleet._host.wire.editions import Editions
 from rayfleet._host.wire.messages import Call
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadGcs(Call[Union[Cluster, NoAnswer]]):
     """The part of `ReadCluster` that needs Ray."""
 

@@ -6,9 +6,10 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
@@ -20,7 +21,7 @@ JOB_INFO = "_ray_internal_job_info_"
 LISTING_SECONDS = 30  # Ray lists every driver that has ever run, and none can be deleted
 
 
-@dataclass(frozen=True)
+@frozen
 class Running:
     jobs: Sequence[Job] = ()
     actors: Sequence[Actor] = ()

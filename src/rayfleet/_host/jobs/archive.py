@@ -12,8 +12,8 @@ import time
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.jobs.record import JobRecord
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
@@ -35,7 +35,7 @@ _SCHEMA = f"""
 _RECORD = -1  # the `start` of the row that holds a job's record
 
 
-@dataclass(frozen=True)
+@frozen
 class Excerpt(Stored):
     """Part of an archive, for another head or a backup."""
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.jobs.record import SUBMITTER, JobRecord
 from rayfleet._host.wire import layout
 
@@ -17,7 +17,7 @@ _SHORTEST_SECRET = 8
 _IN_A_URL = r"(?<=://)[^/\s@]+(?=@)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Blanker:
     """Blanks out passwords in URLs, and the values of a job's `env_vars`."""
 

@@ -6,8 +6,8 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.jobs.archive import Archive
 from rayfleet._host.jobs.record import JobRecord, merged
 from rayfleet._host.system import disk
@@ -35,14 +35,14 @@ def for_a_backup() -> str:
         return archive.summary(_LOG_IN_A_BACKUP, _LOGS_IN_A_BACKUP).to_json()
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadJobs(Call[Sequence[JobRecord]]):
     def run(self) -> Sequence[JobRecord]:
         with _archive() as archive:
             return archive.jobs()
 
 
-@dataclass(frozen=True)
+@frozen
 class JobLog:
     job: JobRecord | None
     """None if this head knows no such job."""
@@ -55,7 +55,7 @@ class JobLog:
         return self.job.started if self.job else 0, self.size
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadJobLog(Call[JobLog]):
     """Of the latest job with this id."""
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.records import Stored
 
 State = Literal["pending", "running", "succeeded", "failed", "stopped", "ended", "lost"]
@@ -13,7 +14,7 @@ SUBMITTER = "rayfleet_submitter"
 """The key in a job's metadata that has the login."""
 
 
-@dataclass(frozen=True)
+@frozen
 class JobRecord(Stored):
     id: str
     kind: Literal["submitted", "driver", "scheduled"]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.packages import building
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -13,7 +13,7 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Remark
 
 
-@dataclass(frozen=True)
+@frozen
 class Start(Action):
     """Drains the node if it runs, and starts it. If it does not join, verifying finds why."""
 

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.node.timing import Clock
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
@@ -22,7 +23,7 @@ OUTPUT_BYTES = 500
 FILES = (layout.CHECKS, layout.SPARE_CHECKS)
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """What came of one run of a command."""
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Optional
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 from rayfleet._host.system import disk, network, programs
 from rayfleet._host.system.ledger import Ledger
@@ -36,7 +36,7 @@ def publish_if_newer(client: Any) -> None:
         publish(client, ours)
 
 
-@dataclass(frozen=True)
+@frozen
 class Publish(Action):
     """Gives the GCS the list now. If no GCS runs, a head's supervisor does so when one starts."""
 
@@ -58,7 +58,7 @@ class Publish(Action):
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class _PublishInRay(Call[Optional[str]]):
     """The part of `Publish` that needs Ray. It answers with why it failed, if it did."""
 

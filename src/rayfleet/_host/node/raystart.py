@@ -12,11 +12,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
 from rayfleet._host.apps.catching_up import catch_up
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs as in_ray
 from rayfleet._host.node import membership
 from rayfleet._host.node.timing import Clock
@@ -40,7 +40,7 @@ class UnwantedError(NodeLostError):
     """The head's membership does not let this host in, so no node was started."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Gcs:
     ip: str
     port: int

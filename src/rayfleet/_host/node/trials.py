@@ -6,8 +6,9 @@ import re
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.node import checks
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.ledger import Ledger
@@ -29,7 +30,7 @@ _MOST_SECONDS = 60  # so that no plan waits for a check that may take hours
 _SYSTEMD_SECONDS = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     """What came of trying one check."""
 
@@ -40,14 +41,14 @@ class Trial:
     """Its command is not there, or cannot be executed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Trials:
     """Those of the checks that are new or edited, by name."""
 
     by_name: Mapping[str, Trial] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class TryChecks(Call[Trials]):
     declared: Mapping[str, CheckSpec]
     search_path: str
@@ -70,7 +71,7 @@ class TryChecks(Call[Trials]):
             return Trial(False, f"it could not be tried: {error}")
 
 
-@dataclass(frozen=True)
+@frozen
 class FindCommands(Action):
     """Fails unless these checks' commands are there, now that the run has installed packages."""
 

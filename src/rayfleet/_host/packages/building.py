@@ -10,9 +10,9 @@ import tarfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.packages import bytecode, environments, sharing
 from rayfleet._host.packages.environments import HOOK, site_packages
 from rayfleet._host.system import disk, programs, writing
@@ -26,7 +26,7 @@ from rayfleet._host.wire.messages import Delivery, Receiving
 _SECONDS = 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Installing(Receiving):
     """An action that puts wheels in the environment of this name."""
 
@@ -38,7 +38,7 @@ class Installing(Receiving):
         return Path(layout.ENVS, self.name)
 
 
-@dataclass(frozen=True)
+@frozen
 class Build(Installing):
     """Builds an environment at its final path, since a moved one would run jobs on the old."""
 
@@ -69,7 +69,7 @@ class Build(Installing):
             _fill(env, wanted, bench, *rebuilt)
 
 
-@dataclass(frozen=True)
+@frozen
 class AddPackages(Installing):
     """Adds to an environment in use. Each package is unpacked aside, and appears in one step."""
 

@@ -6,9 +6,10 @@ import base64
 import csv
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.manifest import Manifest
@@ -20,7 +21,7 @@ from rayfleet._host.wire.messages import Call
 HOOK = "rayfleet.pth"
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     packages: Sequence[str] | None
     """What is really installed, as `name-version`. None if it is not whole."""
@@ -30,7 +31,7 @@ class Environment:
     built: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Installed:
     """The environments that we have built on a host, and what they were built from."""
 
@@ -43,7 +44,7 @@ class Installed:
     """The minor versions of Python that have a command of their own."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FindInstalled(Call[Installed]):
     def run(self) -> Installed:
         ledger = Ledger.load()

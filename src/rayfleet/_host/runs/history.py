@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Stored
@@ -13,7 +14,7 @@ from rayfleet._host.wire.records import Stored
 RUNS_KEPT = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     id: str
     number: int
@@ -37,7 +38,7 @@ def _progress(run: Run) -> tuple[bool, bool]:
     return run.ended is not None, run.outcome is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class History(Stored):
     runs: Sequence[Run] = ()
     """The oldest first."""

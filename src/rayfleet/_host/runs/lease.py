@@ -9,9 +9,10 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Optional
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.runs.history import History, Run
 from rayfleet._host.system import disk
 from rayfleet._host.system.ledger import Ledger
@@ -23,7 +24,7 @@ RENEWAL_SECONDS = 10
 LEASE_SECONDS = 45
 
 
-@dataclass(frozen=True)
+@frozen
 class Lease:
     """The latest that a run took on this host, whether it still holds or not."""
 
@@ -43,7 +44,7 @@ class Lease:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Runs:
     """What a head knows of runs."""
 
@@ -64,7 +65,7 @@ def latest_first(heads: Sequence[Runs]) -> list[Run]:
     ]
 
 
-@dataclass(frozen=True)
+@frozen
 class FindRuns(Call[Runs]):
     in_full: bool = False
     """Otherwise the history has only the runs that a plan needs."""
@@ -78,7 +79,7 @@ class FindRuns(Call[Runs]):
         return Runs(Lease.load(), history, ids)
 
 
-@dataclass(frozen=True)
+@frozen
 class HoldLease(Call[Optional[Lease]]):
     """Takes or renews the lease, or with a run that has ended, gives it up.
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 
@@ -14,7 +15,7 @@ _MANIFEST = "rayfleet.json"
 _WHEEL_LIST = "rayfleet-uses.txt"  # what an environment with no manifest has
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     """What an environment was made of."""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError, run
@@ -101,7 +101,7 @@ def _command(verb: str, units: Sequence[str], *, wait: bool) -> None:
         systemctl(verb, "--no-block", *units)
 
 
-@dataclass(frozen=True)
+@frozen
 class Enable(Action):
     """Has units start at boot, and systemd read its units and drop-ins again."""
 
@@ -116,7 +116,7 @@ class Enable(Action):
             _command(self.then, self.units, wait=self.wait)
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop(Action):
     """Stops those of these units that are installed."""
 
@@ -128,7 +128,7 @@ class Stop(Action):
             _command("stop", installed, wait=self.wait)
 
 
-@dataclass(frozen=True)
+@frozen
 class Disable(Action):
     """Stops those of these units that are installed, and keeps them from starting at boot."""
 
@@ -139,13 +139,13 @@ class Disable(Action):
             systemctl("disable", "--now", *installed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rebooting(Answer):
     boot: str
     """The id of the boot that is about to end."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reboot(Action):
     """Reboots the host a moment from now, so that the run still gets its answer."""
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import stat
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.importing import bytecode_of
 from rayfleet._host.system import disk, programs, services
 from rayfleet._host.system.ledger import Ledger
@@ -16,7 +17,7 @@ from rayfleet._host.wire.entry import Entry
 from rayfleet._host.wire.messages import Action
 
 
-@dataclass(frozen=True)
+@frozen
 class Write(Action):
     """Makes each path as its entry says."""
 
@@ -36,7 +37,7 @@ class Write(Action):
             services.systemctl("daemon-reload")
 
 
-@dataclass(frozen=True)
+@frozen
 class Restore(Action):
     """Puts back what a rollout replaced, and with that the units and the firewall's rules."""
 
@@ -53,7 +54,7 @@ class Restore(Action):
             services.systemctl("reload-or-restart", layout.FIREWALL_SERVICE)
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallCode(Action):
     """Keeps the archive that this action came in, for the daemons to run from, and its bytecode."""
 

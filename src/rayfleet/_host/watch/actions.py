@@ -5,8 +5,9 @@ from __future__ import annotations
 import zlib
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.system import disk, programs
 from rayfleet._host.system.ledger import Ledger
 from rayfleet._host.system.programs import HostError
@@ -14,7 +15,7 @@ from rayfleet._host.wire import layout
 from rayfleet._host.wire.messages import Action, Call
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallWatcher(Action):
     packed: str = field(repr=False)
     """Its archive, compressed and in Base64."""
@@ -24,7 +25,7 @@ class InstallWatcher(Action):
         disk.write(layout.WATCH_CODE, zlib.decompress(b64decode(self.packed)), 0o644)
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckReceivers(Action):
     """Fails if Apprise cannot use one of these URLs. It sends nothing."""
 
@@ -36,7 +37,7 @@ class CheckReceivers(Action):
             raise HostError(f"Apprise cannot use the entry {places[0]} of ray_notify")
 
 
-@dataclass(frozen=True)
+@frozen
 class FindUnusable(Call[Sequence[int]]):
     """Answers with places in the list, from 1, since a URL is a secret."""
 

@@ -8,11 +8,12 @@ import signal
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from importlib import import_module
 from typing import Any
 
 from rayfleet._host.calls.read_cluster import IMPATIENT, ReadCluster
+from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs
 from rayfleet._host.in_ray.reader import ReadGcs
 from rayfleet._host.jobs.archive import Archive
@@ -29,7 +30,7 @@ _MOST_JOBS, _MOST_RUNS = 200, 10
 _NAMESPACE, _KEY = b"rayfleet-watch", b"memory"
 
 
-@dataclass(frozen=True)
+@frozen
 class Memory(Stored):
     """What the watcher has told, which the heads share so that a new leader does not repeat it."""
 
@@ -47,7 +48,7 @@ class Memory(Stored):
     """Pairs of a time and a line, the oldest first."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     head: str
     found: Cluster | NoAnswer

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any, Literal
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import records
 from rayfleet._host.wire.editions import KEY
 from rayfleet._host.wire.records import Stored
@@ -24,18 +25,18 @@ def _nest(record: object, name: str, kind: type) -> None:
         object.__setattr__(record, name, kind(**value))
 
 
-@dataclass(frozen=True)
+@frozen
 class HttpOptions:
     host: str
     port: int
 
 
-@dataclass(frozen=True)
+@frozen
 class GrpcOptions:
     port: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ServeSpec:
     config: Config
     http_options: HttpOptions
@@ -50,7 +51,7 @@ class ServeSpec:
         _nest(self, "grpc_options", GrpcOptions)
 
 
-@dataclass(frozen=True)
+@frozen
 class Spec(Stored):
     """/etc/ray/apps/NAME.json: one app, as a head has it installed."""
 
@@ -91,7 +92,7 @@ class Spec(Stored):
         return hashlib.sha256(self.to_json().encode()).hexdigest()[:12]
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     """One version of a Serve app, with all that deploying it takes."""
 
@@ -105,7 +106,7 @@ class Release:
         return edition
 
 
-@dataclass(frozen=True)
+@frozen
 class ServeState(Stored):
     """What a Serve app's launcher must remember."""
 
@@ -117,7 +118,7 @@ class ServeState(Stored):
         _nest(self, "good", Release)
 
 
-@dataclass(frozen=True)
+@frozen
 class ServeNote(Stored):
     """How a Serve app stands, as its launcher says every few seconds."""
 
@@ -132,7 +133,7 @@ class ServeNote(Stored):
     time: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """One run of a scheduled app."""
 
@@ -142,7 +143,7 @@ class Run:
     """`ok`, or how it failed. None while it runs."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ScheduleState(Stored):
     """What a scheduled app's launcher must remember."""
 
@@ -156,7 +157,7 @@ class ScheduleState(Stored):
         _nest(self, "run", Run)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScheduleNote(Stored):
     """A scheduled app's last run, and the time of its next."""
 
@@ -168,7 +169,7 @@ class ScheduleNote(Stored):
         _nest(self, "run", Run)
 
 
-@dataclass(frozen=True)
+@frozen
 class Roster(Stored):
     """/etc/ray/apps.json: the apps that all heads should have, by the last run that came here."""
 
@@ -183,7 +184,7 @@ class Roster(Stored):
         return [name for name in names if self.checksums.get(name) != installed.get(name)]
 
 
-@dataclass(frozen=True)
+@frozen
 class HeadApps(Stored):
     """What one of several heads tells the others of its apps, through the GCS."""
 
@@ -205,7 +206,7 @@ def newest_roster(heads: Iterable[HeadApps]) -> Roster | None:
     return max(rosters, key=lambda roster: roster.serial, default=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class AppUnit:
     state: str
     uptime: float = 0
@@ -213,7 +214,7 @@ class AppUnit:
     """Its latest lines, unless it has run steadily."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AppsSeen:
     units: Mapping[str, AppUnit] = field(default_factory=dict)
     """Those on the leader."""

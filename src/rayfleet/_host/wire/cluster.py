@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from textwrap import shorten
 from typing import Any
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.apps import AppsSeen
 from rayfleet._host.wire.files import Held, Probed
 from rayfleet._host.wire.gateway import GatewaysSeen
@@ -25,7 +26,7 @@ def offered(resources: Mapping[str, float]) -> dict[str, float]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     id: str
     name: str
@@ -56,7 +57,7 @@ class Node:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiting:
     kind: str
     name: str
@@ -66,7 +67,7 @@ class Waiting:
     strategy: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     name: str
     address: str | None
@@ -83,7 +84,7 @@ class Job:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Actor:
     name: str
     class_name: str
@@ -110,7 +111,7 @@ class Actor:
         return self.owner is None and bool(re.match(r"ray\.(serve|data|train|tune)\.", self.module))
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     """How one of a host's `ray_checks` stands."""
 
@@ -119,7 +120,7 @@ class Verdict:
     guards: Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class LostState:
     """When and why a head set aside the cluster's state."""
 
@@ -129,7 +130,7 @@ class LostState:
     """Where that state is now."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Note:
     """What a host's supervisor has last left with the head."""
 
@@ -166,7 +167,7 @@ class Note:
         return cls(**known)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cluster:
     nodes: Sequence[Node]
     totals: Mapping[str, float]
@@ -214,7 +215,7 @@ class Cluster:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class NoAnswer:
     """Why the cluster could not be read."""
 

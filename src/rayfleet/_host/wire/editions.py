@@ -8,8 +8,9 @@ carries its edition in its runtime_env, and each host runs it on the set that it
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.records import Stored
 
@@ -37,7 +38,7 @@ def link(name: str) -> str:
     return layout.CURRENT if name == DEFAULT else f"{layout.NAMED}/{name}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Editions(Stored):
     """editions.json: the cluster's editions as a host knows them, and the sets that it holds."""
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from rayfleet._host.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Entry:
     path: str
     kind: Literal["file", "folder", "link", "reserved", "absent"] = "file"

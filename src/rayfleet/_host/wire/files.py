@@ -6,10 +6,11 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.records import Stored
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
@@ -58,7 +59,7 @@ def _nest(record: object, name: str, kind: type) -> None:
     object.__setattr__(record, name, made)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lock:
     """What a name's source turned out to be."""
 
@@ -70,7 +71,7 @@ class Lock:
     commit: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Version:
     size: int
     count: int
@@ -79,7 +80,7 @@ class Version:
     """The host that the controller sent it to."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Peer:
     address: str
     port: int
@@ -87,7 +88,7 @@ class Peer:
     """Versions, by name."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalog(Stored):
     """catalog.json: the same on all hosts. One that missed a run takes a later one from a peer."""
 
@@ -119,7 +120,7 @@ class Catalog(Stored):
         return [*names[start:], *names[:start]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Held:
     """How one name stands on a host."""
 
@@ -139,7 +140,7 @@ class Held:
     """When the last reading of every byte began, once that has ended."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Status(Stored):
     """status.json: what the daemon has made of the catalog with this serial."""
 
@@ -150,7 +151,7 @@ class Status(Stored):
         _nest(self, "held", Held)
 
 
-@dataclass(frozen=True)
+@frozen
 class Probed:
     """How a host's files stood, after it was asked at this time of its own to read them."""
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.records import Stored
 
 STATE_PATH, SUBMISSIONS_PATH = "/-/state", "/-/submissions"
@@ -14,7 +15,7 @@ NEARBY = "nearby"
 PEM_MARK, TAG_MARK = "<the key and its chain>", "<the name of the certificate>"
 
 
-@dataclass(frozen=True)
+@frozen
 class Gateway(Stored):
     """gateway.json. A gateway that runs gives the one that it was loaded with, at STATE_PATH."""
 
@@ -33,7 +34,7 @@ class Gateway(Stored):
     has_site_certificate: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Answering:
     """A gateway that answers."""
 
@@ -41,7 +42,7 @@ class Answering:
     certificate: str
 
 
-@dataclass(frozen=True)
+@frozen
 class GatewaysSeen:
     """The gateways, as one head sees them. If that head has none, this is empty."""
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.records import Stored
 
 
-@dataclass(frozen=True)
+@frozen
 class Heads(Stored):
     """heads.json: where every host looks for the leader, and what the heads must agree on."""
 
@@ -23,7 +24,7 @@ class Heads(Stored):
     """The addresses of hosts that were heads, which are turned away if they come back as such."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Founding(Stored):
     """founding.json: a run's word that the store may start from the newest of these copies."""
 
@@ -33,7 +34,7 @@ class Founding(Stored):
     """The least term to begin with, so that a copy that was given up never counts as newer."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     """One head's copy of the cluster's state, by the stamp that the primary keeps in it."""
 
@@ -55,7 +56,7 @@ class Copy:
         return not (self.is_empty or self.is_damaged)
 
 
-@dataclass(frozen=True)
+@frozen
 class Beacon:
     """How one head stands, in its own words."""
 
@@ -77,7 +78,7 @@ class Beacon:
         return self.state in ("leader", "standby") and not self.why
 
 
-@dataclass(frozen=True)
+@frozen
 class HeadsSeen:
     """The heads, as one of them sees them. With a single head this is empty."""
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from rayfleet._host.frozen import frozen
+
 if TYPE_CHECKING:
     from rayfleet._host.system.ledger import Ledger
 
@@ -45,14 +47,14 @@ class Answers:
         return [answer for answer in self.by_host.get(host, ()) if isinstance(answer, kind)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Remark(Answer):
     """Something that the user should read."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Action:
     """One change to a host. This base does nothing, and stands in where a run only previews."""
 
@@ -72,7 +74,7 @@ class Action:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery:
     """An archive on the controller, which is sent ahead of the action that names it."""
 
@@ -80,7 +82,7 @@ class Delivery:
     checksums: dict[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Receiving(Action):
     """An action that may need an archive from the controller."""
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire.records import Record
 
 
-@dataclass(frozen=True)
+@frozen
 class File:
     mode: int
     owner: str | None
@@ -22,7 +22,7 @@ class File:
     modified: float = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Unit:
     installed: bool = False
     state: str = "inactive"
@@ -45,7 +45,7 @@ class Unit:
         return self.state in ("inactive", "failed")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hardware:
     machine: str
     libc: str | None
@@ -70,7 +70,7 @@ class Hardware:
         return {int(row[0]): ", ".join(row[1:]) for row in rows if row[1:] and row[0].isdecimal()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     addresses: Sequence[Sequence[str]]
     """Pairs of an interface and an address."""
@@ -79,13 +79,13 @@ class Network:
     route_source: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpreter:
     path: str
     version: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Listener:
     port: int
     process: str | None = None
@@ -93,7 +93,7 @@ class Listener:
     ours: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Observation:
     machine: str
     """The same under every name that the host is reached by."""
@@ -111,7 +111,7 @@ class Observation:
     """To the features' questions."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Knock:
     """One try of a TCP port."""
 
@@ -121,7 +121,7 @@ class Knock:
     """`open`, `closed` (refused) or `silent`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Examination:
     """What may explain why a host has no node."""
 

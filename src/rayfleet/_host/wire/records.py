@@ -7,9 +7,10 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any, TypeVar
 
+from rayfleet._host.frozen import frozen
 from rayfleet._host.wire import layout
 
 FORMAT = 1
@@ -34,7 +35,7 @@ def is_from_a_later_release(text: str | None) -> bool:
     return isinstance(number, int) and number > FORMAT
 
 
-@dataclass(frozen=True)
+@frozen
 class Stored:
     """A dataclass that is kept as a JSON file, with the number of its format."""
 
@@ -50,7 +51,7 @@ class Stored:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Record(Stored):
     """node.json: the supervisor's settings, and what the host says that it is."""
 
@@ -107,7 +108,7 @@ class Record(Stored):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Started(Stored):
     """started.json: what the supervisor went by when it last started."""
 
@@ -119,7 +120,7 @@ class Started(Stored):
     """Names the release of the unit and the supervisor. None if it is not known."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Underway(Stored):
     """rollout.json: what a run has begun on the whole cluster, for the next one to finish."""
 
@@ -131,14 +132,14 @@ class Underway(Stored):
     """Checksums of the token and the authority that are not to stay in use."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Resize(Stored):
     """resize.json: the totals of a live change, until the node's next start."""
 
     resources: Mapping[str, int]
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckSpec:
     """One of `ray_checks`."""
 
@@ -149,7 +150,7 @@ class CheckSpec:
     timeout: int
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckList(Stored):
     """checks.json: the host's checks, by name."""
 
@@ -174,7 +175,7 @@ def _is_list_of_text(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Membership(Stored):
     """membership.json: which hosts the cluster wants. It lets in any name that it does not list."""
 
