@@ -79,7 +79,7 @@ def declare(
 
 def check(step: Step) -> Result:
     run = read_run(step)
-    step.publish(declared_report(run.fleet, run.request.scope).to_dict())
+    step.publish(declared_report(run.fleet, run.request.scope))
     return {}
 
 

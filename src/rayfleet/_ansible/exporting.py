@@ -87,4 +87,4 @@ def _conclude(step: Step, *lines: str, findings: Sequence[Finding] = ()) -> None
     """Says the last words, in a playbook and to a command alike."""
     step.say(*lines)
     step.report(ending=lines)
-    step.publish(Report("verify", findings=tuple(findings)).to_dict())
+    step.publish(Report("verify", findings=tuple(findings)))

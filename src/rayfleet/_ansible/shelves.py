@@ -17,6 +17,9 @@ class ShelvedMap(Mapping[str, T]):
         self._slot, self._keys = Slot[T](name), dict.fromkeys(items)
         self._slot.put_all(items)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
     def __getitem__(self, key: str) -> T:
         if key not in self._keys:
             raise KeyError(key)

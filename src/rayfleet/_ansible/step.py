@@ -61,7 +61,7 @@ class Step(ActionBase):  # type: ignore[misc]
             result = {"changed": False, **self.act(**plain(self._task.args))}
             return result | {"ansible_facts": self._facts} if self._facts else result
         except RefusalError as refusal:
-            self.publish(Report("check", findings=refusal.findings).to_dict())
+            self.publish(Report("check", findings=refusal.findings))
             self.report(ending=[self.refusal])
             return self.failure([self.refusal], refusal.findings)
         finally:
@@ -189,9 +189,10 @@ class Step(ActionBase):  # type: ignore[misc]
         """With -vvv, the connection prints what modules return."""
         self._connection._play_context.no_log = True
 
-    def publish(self, document: Mapping[str, Any]) -> None:
+    def publish(self, result: Report | Mapping[str, Any]) -> None:
         """Hand a result to the command that started this playbook, if one did."""
         if path := self.variables.get("__ray_output"):
+            document = result.to_dict() if isinstance(result, Report) else result
             Path(str(path)).write_text(json.dumps(document))
 
     def report(self, **news: object) -> None:

@@ -18,8 +18,13 @@ from rayfleet._host.frozen import frozen
 T = TypeVar("T")
 
 
+def _place(*parts: str) -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, "rayfleet", *parts)
+
+
 def folder(*parts: str) -> Path:
-    path = Path(constants.DEFAULT_LOCAL_TMP, "rayfleet", *parts)
+    """Makes it, if it is not there."""
+    path = _place(*parts)
     path.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -35,7 +40,8 @@ class Slot(Generic[T]):
     name: str
 
     def put(self, value: T, host: str = "") -> None:
-        self._path(host).write_bytes(pickle.dumps(value))
+        folder(self.name)
+        self._write(value, host)
 
     def has(self, host: str = "") -> bool:
         return self._path(host).exists()
@@ -51,14 +57,18 @@ class Slot(Generic[T]):
     def put_all(self, by_host: Mapping[str, T]) -> None:
         """Puts these in place of all that there were."""
         shutil.rmtree(folder(self.name))
+        folder(self.name)
         for host, value in by_host.items():
-            self.put(value, host)
+            self._write(value, host)
 
     def get_all(self) -> dict[str, T]:
         return {path.stem: self.take(path.stem) for path in sorted(folder(self.name).iterdir())}
 
+    def _write(self, value: T, host: str) -> None:
+        self._path(host).write_bytes(pickle.dumps(value))
+
     def _path(self, host: str) -> Path:
-        return folder(self.name) / f"{host}.pickle"
+        return _place(self.name, f"{host}.pickle")
 
 
 class HostSet(Slot[None]):

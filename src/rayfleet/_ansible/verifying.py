@@ -139,7 +139,7 @@ def _examine_head(step: Step, doors: Sequence[tuple[str, int]]) -> Examination |
 def conclude(step: Step) -> Result:
     run, report, progress = step.current, handed.REPORT.take(), handed.PROGRESS["forward"].get()
     leasing.release(recording.outcome(report))
-    step.publish(report.to_dict())
+    step.publish(report)
     step.warn(report.findings)
     if not report.ok:
         return _failure(step, run, report, progress, handed.PROGRESS["back"].get())

@@ -9,21 +9,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Protocol
 
-from rayfleet._cli import (
-    apply,
-    bundle,
-    check,
-    completion,
-    connect,
-    history,
-    init,
-    jobs,
-    logs,
-    plan,
-    trust,
-    verify,
-)
-from rayfleet._cli.verbs import VERBS
+from rayfleet._cli import verify
 from rayfleet._findings import RefusalError, Status
 
 
@@ -32,19 +18,6 @@ class Command(Protocol):
     def run(self, args: argparse.Namespace) -> int: ...
 
 
-_COMMANDS: dict[str, Command] = {
-    "init": init,
-    "check": check,
-    "plan": plan,
-    "apply": apply,
-    "verify": verify,
-    "history": history,
-    "jobs": jobs,
-    "logs": logs,
-    "bundle": bundle,
-    "connect": connect,
-    "trust": trust,
-}
 _EXIT_CODES = "exit codes: 0 all is well, 1 drift, 2 bad input or usage, 3 could not check"
 
 
@@ -62,15 +35,47 @@ def _describe(parser: argparse.ArgumentParser, command: Command, summary: str | 
     command.add_arguments(parser)
 
 
-def rayfleet(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("rayfleet", description="Run Ray on your own machines.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    described: list[tuple[str, Command, str | None]] = [
-        *((name, module, module.__doc__) for name, module in _COMMANDS.items()),
+def _commands() -> list[tuple[str, Command, str | None]]:
+    """Each with its name and summary. They are imported here, since `ray-verify` needs one."""
+    from rayfleet._cli import (
+        apply,
+        bundle,
+        check,
+        completion,
+        connect,
+        history,
+        init,
+        jobs,
+        logs,
+        plan,
+        trust,
+    )
+    from rayfleet._cli.verbs import VERBS
+
+    modules: dict[str, Command] = {
+        "init": init,
+        "check": check,
+        "plan": plan,
+        "apply": apply,
+        "verify": verify,
+        "history": history,
+        "jobs": jobs,
+        "logs": logs,
+        "bundle": bundle,
+        "connect": connect,
+        "trust": trust,
+    }
+    return [
+        *((name, module, module.__doc__) for name, module in modules.items()),
         *((verb.playbook.replace("_", "-"), verb, verb.summary) for verb in VERBS),
         ("completion", completion, completion.__doc__),
     ]
-    for name, command, summary in described:
+
+
+def rayfleet(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("rayfleet", description="Run Ray on your own machines.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, command, summary in _commands():
         _describe(commands.add_parser(name, help=summary), command, summary)
     parser.set_defaults(whole_parser=parser)
     return _run(parser, argv)

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from rayfleet._host.frozen import frozen
@@ -30,6 +31,7 @@ def from_json(text: str | None) -> dict[str, Any]:
     return {}
 
 
+@lru_cache  # a fleet's hosts have many files alike
 def is_from_a_later_release(text: str | None) -> bool:
     number = from_json(text).get("format")
     return isinstance(number, int) and number > FORMAT
