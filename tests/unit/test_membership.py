@@ -105,12 +105,28 @@ def test_a_renamed_host_is_not_kept_out_under_its_old_name(running):
     assert running.plan().phases == []
 
 
+@pytest.mark.parametrize("how", ["removed", "held"])
+def test_a_run_for_one_worker_tells_every_head_so_the_leaders_loss_changes_nothing(bare, how):
+    bare.heads = 3
+    bare.deployed().variables["w3"] = {"ray_hold": "a new fan"} if how == "held" else {}
+    assert bare.run("converge" if how == "held" else "remove", limit=["w3"]).report.ok
+    (text,) = {bare.world[name].text(layout.MEMBERSHIP) for name in ("head", "w1", "w2")}
+    assert list(Membership.read(text).out) == ["w3"]
+
+    bare.world["head"].power_off()
+    bare.variables["w3"] = {}
+    assert bare.run(limit=["w3"]).report.hosts["w3"].live
+    assert Membership.read(bare.world["w1"].text(layout.MEMBERSHIP)).serial == (
+        Membership.read(text).serial + 1
+    )
+
+
 def test_a_head_that_missed_a_change_gets_it_and_does_not_undo_it(bare):
     bare.heads = 3
     bare.deployed().world["w3"].power_off()
+    bare.world["head"].power_off()
     bare.run("remove", limit=["w3"])
     del bare.routes["w3"]
-    bare.world["head"].power_off()
     bare.world["head"].power_on()
     bare.deployed()
     (text,) = {bare.world[name].text(layout.MEMBERSHIP) for name in ("head", "w1", "w2")}

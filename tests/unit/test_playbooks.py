@@ -14,7 +14,7 @@ import pytest
 
 from rayfleet._host.distribution import MissingPackages
 from rayfleet._host.wire import layout
-from rayfleet._packages import caddy
+from rayfleet._packages import caddy, valkey
 from tests.unit.model.world import Fault, World
 from tests.unit.package_site import build_wheel
 
@@ -241,6 +241,25 @@ def test_a_limited_run_has_the_head_sign_and_keep_the_lock(site):
     assert "As declared: h2 (1 of" in site.play("site", "--limit", "h2")
     assert (site.doing("Sign"), site.doing("Start")) == (["m0"], ["m2"])
     assert "requests" in site.world["m0"].text(layout.LOCK)
+
+
+def test_standbys_outside_a_run_get_the_clusters_files_and_one_that_fails_stops_nothing(site):
+    site.world.image("m3")
+    site.heads, site.hosts["h3"] = 3, {}
+    (site.folder / f"wheels/valkey-{valkey.VERSION}-x86_64.tar.gz").touch()
+    site.play()
+    site.hosts["h3"] = {"ray_pip_packages": ["requests"]}
+    site.world.faults = [Fault("fails", "m2", "Write")]
+    said = site.play("site", "--limit", "h3")
+    assert "h2: gets the cluster's files in a later run, not now: No space left" in said
+    assert "As declared: h3 (1 of" in said
+    has_it = {name: "requests" in site.world[name].text(layout.LOCK) for name in ("m0", "m1", "m2")}
+    assert has_it == {"m0": True, "m1": True, "m2": False}
+    assert {site.world[name].text(layout.EDITIONS) for name in has_it} == {
+        site.world["m0"].text(layout.EDITIONS)
+    }
+    assert "lease" not in site.play("site", "--limit", "h3", "-e", "__ray_lease_wait_seconds=0")
+    assert "requests" in site.world["m2"].text(layout.LOCK)
 
 
 def test_a_worker_that_vanishes_in_its_batch_stops_the_rollout(site):

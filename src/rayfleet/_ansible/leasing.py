@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from rayfleet._ansible import store
 from rayfleet._ansible.lines import Line
@@ -17,7 +18,10 @@ from rayfleet._findings import Finding, RefusalError, refuse_errors
 from rayfleet._host.frozen import frozen
 from rayfleet._host.runs.history import History
 from rayfleet._host.runs.lease import RENEWAL_SECONDS, FindRuns, HoldLease, Lease, Runs
+from rayfleet._host.wire.messages import Call
 from rayfleet._observe.host import Hosts
+
+T = TypeVar("T")
 
 _WAIT_SECONDS = 15
 _ANSWER_SECONDS = 30
@@ -107,9 +111,8 @@ class Turn:
         known, origins = self._all_runs(), recording.origins(fleet, request, self.history, run)
         for name, call in calls.items():
             missed = [past for past in known.runs if past.id not in self.heads[name].ids]
-            calls[name] = renewal = replace(call, news=History(missed, origins))
-            parting = replace(renewal, holder=replace(run, outcome="interrupted"))
-            _LINES.take(name).repeat(renewal, RENEWAL_SECONDS, parting)
+            calls[name] = replace(call, news=History(missed, origins))
+            _keep_renewing(name, calls[name])
         _HELD.put(calls)
 
     def _all_runs(self) -> History:
@@ -121,6 +124,19 @@ class Turn:
                     asked = FindRuns(in_full=True)
                     copies.append(_LINES.take(name).ask(asked, _ANSWER_SECONDS).history)
         return History.merged(copies)
+
+
+def _keep_renewing(head: str, renewal: HoldLease) -> None:
+    parting = replace(renewal, holder=replace(renewal.holder, outcome="interrupted"))
+    _LINES.take(head).repeat(renewal, RENEWAL_SECONDS, parting)
+
+
+def ask(head: str, call: Call[T]) -> T:
+    """Has any head answer a brief call over its line, while this run holds the lease."""
+    try:
+        return _LINES.take(head).ask(call, _ANSWER_SECONDS)
+    finally:
+        _keep_renewing(head, _HELD.take()[head])
 
 
 def _allows_stale_checkout(step: Step) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 from rayfleet._ansible import errands, handed, leasing, plays, store
 from rayfleet._ansible.handed import Way
 from rayfleet._ansible.shelves import ShelvedList, ShelvedMap
-from rayfleet._ansible.step import Result, Step
-from rayfleet._host.calls.apply import Outcome
+from rayfleet._ansible.step import HostLostError, Result, Step
+from rayfleet._host.calls.apply import Apply, Outcome
 from rayfleet._host.wire.messages import Remark
 from rayfleet._rollout.guard import Guard
 from rayfleet._rollout.progress import Progress
@@ -70,8 +70,7 @@ def act(step: Step) -> Result:
     if outcome.failure:
         step.say(f"{step.host} {'was lost' if outcome.is_lost else 'failed'}; the cause follows")
     if remarks := [f"{step.host}: {a.text}" for a in outcome.answers if isinstance(a, Remark)]:
-        step.say(*remarks)
-        step.report(remarks=remarks)
+        _remark(step, remarks)
     return {"changed": diff is not None, "diff": diff or []}
 
 
@@ -79,8 +78,11 @@ def advance(step: Step) -> Result:
     leasing.require(step)
     way, fleet = handed.WAY.take(), handed.FLEET.take()
     progress, outcomes = handed.PROGRESS[way].take(), handed.OUTCOME.get_all()
-    if fleet.head in progress.due and fleet.head not in outcomes:  # it is not in the play
-        outcomes[fleet.head] = _carry_out(step)
+    for name in (progress.due.keys() - outcomes.keys()).intersection(fleet.heads):
+        if name == fleet.head:  # it is not in the play
+            outcomes[name] = _carry_out(step)
+        elif name not in step.current.request.scope:
+            outcomes[name] = _copy_to_standby(step, name)
     head = step.head(fleet)
     progress.advance(outcomes, head, Guard(head, handed.CIRCUMSTANCES.take()))
     _hand_out(step, progress, way)
@@ -91,3 +93,19 @@ def _carry_out(step: Step) -> Outcome:
     outcome = errands.carry_out(step, handed.DUE.take(step.host), store.FOR_TASKS.take().title)
     step.report(host=step.host, doing=None)
     return outcome
+
+
+def _copy_to_standby(step: Step, name: str) -> Outcome:
+    """Gives a head outside the run its copies of the cluster's files. The run can do without it."""
+    try:
+        failure = leasing.ask(name, Apply(handed.DUE.take(name))).failure
+    except HostLostError as error:
+        failure = str(error)
+    if failure:
+        _remark(step, [f"{name}: gets the cluster's files in a later run, not now: {failure}"])
+    return Outcome()
+
+
+def _remark(step: Step, remarks: Sequence[str]) -> None:
+    step.say(*remarks)
+    step.report(remarks=remarks)

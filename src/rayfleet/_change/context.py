@@ -39,9 +39,8 @@ class Context:
 
     @property
     def keepers(self) -> list[Host]:
-        """The heads on which this run can keep the cluster's files."""
-        names = (n for n in self.fleet.heads if n == self.fleet.head or n in self.placements)
-        return [self.hosts[name] for name in names]
+        """The heads on which this run keeps the cluster's files."""
+        return kept.keepers(self.fleet, self.hosts, self.placements)
 
     @property
     def places_all(self) -> bool:

@@ -104,7 +104,7 @@ class Feature:
         return ()
 
     def removing(self, fleet: Fleet, request: Request, hosts: Hosts) -> Iterable[Change]:
-        """What the head must know before the workers of this request are removed."""
+        """What the heads must know before the workers of this request are removed."""
         return ()
 
     def succession(self, fleet: Fleet, hosts: Hosts) -> Succession | None:

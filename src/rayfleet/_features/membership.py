@@ -18,6 +18,7 @@ from rayfleet._host.wire import layout, statuses
 from rayfleet._host.wire.entry import Entry
 from rayfleet._host.wire.messages import Action
 from rayfleet._host.wire.records import Membership
+from rayfleet._observe import kept
 from rayfleet._observe.host import Host, Hosts
 from rayfleet._observe.placement import Placement
 
@@ -51,8 +52,8 @@ class MembershipFeature(Feature):
     def removing(self, fleet: Fleet, request: Request, hosts: Hosts) -> Iterator[Change]:
         before = _latest(fleet, hosts)
         after = replace(before, out={**before.out, **dict.fromkeys(request.scope, _REMOVED)})
-        if fleet.head in hosts and hosts[fleet.head].has_our_service:
-            yield from _keeping(before, after, [hosts[fleet.head]], fleet.head)
+        keepers = (head for head in kept.keepers(fleet, hosts) if head.has_our_service)
+        return _keeping(before, after, keepers, fleet.head)
 
 
 def _is_waiting(host: Host) -> bool:

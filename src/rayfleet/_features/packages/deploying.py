@@ -156,14 +156,15 @@ class HostEnvironments:
             yield Change(host.name, "; ".join(filter(None, back)), [Write(entries)], self.stage)
 
 
-def changes_of_a_head_outside_the_run(context: Context, stage: Stage) -> Iterator[Change]:
+def changes_of_heads_outside_the_run(context: Context, stage: Stage) -> Iterator[Change]:
     """Has jobs that start there use the new sets of the hosts in the run."""
-    cluster, head = context.once(ClusterEditions.of), context.head
-    if head.name in context.placements or not (known := folders.known_on(head)):
-        return
-    published = cluster.published_on(known)
-    if published != known and known.folder_for(cluster.current.get(DEFAULT, "")):
-        yield Change(head.name, "", [Write([_entry(published)])], stage)
+    cluster = context.once(ClusterEditions.of)
+    for head in context.keepers:
+        if head.name in context.placements or not (known := folders.known_on(head)):
+            continue
+        published = cluster.published_on(known)
+        if published != known and known.folder_for(cluster.current.get(DEFAULT, "")):
+            yield Change(head.name, "", [Write([_entry(published)])], stage)
 
 
 def _entry(known: Editions) -> Entry:

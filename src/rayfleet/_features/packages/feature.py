@@ -53,7 +53,7 @@ class PackagesFeature(Feature):
     def cluster_changes(self, context: Context) -> Iterator[Change]:
         cluster = context.once(ClusterEditions.of)
         cluster.refuse_to_leave_hosts_behind(context)
-        yield from deploying.changes_of_a_head_outside_the_run(context, Stage.PUBLISH)
+        yield from deploying.changes_of_heads_outside_the_run(context, Stage.PUBLISH)
         # If an app does not get healthy on new packages, the lock stays as it was too.
         head = context.placements.get(context.fleet.head)
         is_late = head and HostEnvironments(head, context).stage is Stage.PUBLISH
