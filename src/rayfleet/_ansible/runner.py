@@ -15,6 +15,7 @@ from typing import Any, TextIO
 
 from ansible_runner import Runner, RunnerConfig
 
+from rayfleet._ansible import terminals
 from rayfleet._collection import COLLECTION
 from rayfleet._declare.sources import (
     VAULT_HINT,
@@ -100,6 +101,7 @@ def run_playbook(
         config.prepare()
         config.env = _environment(config.env, folder)
         config.pexpect_timeout = 0.2  # how often it asks whether to cancel
+        terminals.close_at_once_when_done()
         with news.open("a+") as feed:
             events = _Events(feed, listen or (lambda _: None))
             Runner(config, event_handler=events.note, cancel_callback=events.pass_on_news).run()

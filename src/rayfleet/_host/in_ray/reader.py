@@ -16,6 +16,7 @@ from rayfleet._host.apps import observing as apps
 from rayfleet._host.files.probe import have_read
 from rayfleet._host.frozen import frozen
 from rayfleet._host.in_ray import gcs, probe, waiting, work
+from rayfleet._host.in_ray.deferring import put_off
 from rayfleet._host.system import disk
 from rayfleet._host.wire import layout
 from rayfleet._host.wire.cluster import Cluster, NoAnswer, Node, Note
@@ -50,7 +51,8 @@ class ReadGcs(Call[Union[Cluster, NoAnswer]]):
 
 
 def _read(address: str, *, wants_work: bool) -> Cluster:
-    import ray
+    with put_off("requests"):  # a fifth of Ray's import, and only for its look at TPUs
+        import ray
 
     client = gcs.connect(address)
     state = gcs.global_state(address, client)
