@@ -21,6 +21,7 @@ from tests.molecule.harness import (
     ssh,
     starts,
     until,
+    words,
 )
 
 pytestmark = pytest.mark.cluster(THREE_HEADS)
@@ -321,6 +322,19 @@ def test_a_worker_joins_while_the_first_head_is_dead_and_that_is_then_imaged_ane
         site.play("move_head", "-e", "ray_leader=head")
     secrets = "cd /etc/ray && cat token ca/authority.pem store.pem lock.json | sha256sum"
     assert len({root(head, secrets) for head in HEADS}) == 1
+
+
+@pytest.mark.drill
+def test_what_a_limited_run_changed_outlives_the_leader(site):
+    leader = site.heals()["leader"]
+    site.set("worker1", ray_hold="a new fan")
+    assert "in a later run" not in words(site.play("site", "--limit", "worker1"))
+    for head in HEADS:
+        assert "a new fan" in root(head, "cat /etc/ray/membership.json")
+    lab("power-off", leader)
+    site.set("worker1", ray_hold=None)
+    site.play("site", "--limit", "worker1", expect=None)  # it may name the dead head
+    assert site.verify(expect=1)["hosts"]["worker1"]["live"]
 
 
 @pytest.mark.drill
