@@ -190,7 +190,11 @@ class Site:
     def kill_during(self, moment, seconds, playbook="site", after=None):
         """Kill a run some time into a task, the first such that follows the words `after`."""
         env = ENV | {"PYTHONUNBUFFERED": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        pipes = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.DEVNULL,  # Ansible refuses ours if ssh has left it non-blocking
+        }
         with subprocess.Popen(self.argv(playbook), env=env, text=True, **pipes) as process:
             assert not after or any(after in line for line in process.stdout)
             assert any(TASKS[moment] in line for line in process.stdout)

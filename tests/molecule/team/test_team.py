@@ -26,7 +26,7 @@ def lease(host="head"):
 def paused_run(site, playbook):
     """A run that has taken the lease, and then stands still until it is killed."""
     before = lease()
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     with subprocess.Popen(site.argv(playbook, "--limit", "worker1"), env=ENV, **quiet) as process:
         try:
             until(lambda: lease() != before)
